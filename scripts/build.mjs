@@ -1,0 +1,38 @@
+// Bundles the launcher and one file for each command, so that `proxy` never pays for the code of the others.
+import { chmod, readdir, readFile } from "node:fs/promises";
+import path from "node:path";
+import { build } from "esbuild";
+
+const root = path.resolve(import.meta.dirname, "..");
+
+/** `import text from "./file?raw"`, as Vitest reads it. */
+const rawImports = {
+  name: "raw",
+  setup(bundler) {
+    bundler.onLoad({ filter: /./ }, async ({ path: file, suffix }) =>
+      suffix === "?raw" ? { contents: await readFile(file), loader: "text" } : undefined,
+    );
+  },
+};
+
+async function commandEntryPoints() {
+  const files = await readdir(path.join(root, "src/cli"));
+  return files
+    .filter((file) => file.endsWith(".ts"))
+    .map((file) => ({ in: `src/cli/${file}`, out: `commands/${path.basename(file, ".ts")}` }));
+}
+
+await build({
+  absWorkingDir: root,
+  entryPoints: [{ in: "src/main.ts", out: "holdfast" }, ...(await commandEntryPoints())],
+  outdir: "dist",
+  outExtension: { ".js": ".cjs" },
+  bundle: true,
+  platform: "node",
+  target: "node20.19",
+  format: "cjs",
+  minify: true,
+  plugins: [rawImports],
+  logLevel: "warning",
+});
+await chmod(path.join(root, "dist/holdfast.cjs"), 0o755);

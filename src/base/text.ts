@@ -1,0 +1,48 @@
+import { readFileSync } from "node:fs";
+import { errorCode } from "./errors.ts";
+
+function encodingOf(bytes: Uint8Array): string {
+  if (bytes[0] === 0xff && bytes[1] === 0xfe) return "utf-16le";
+  if (bytes[0] === 0xfe && bytes[1] === 0xff) return "utf-16be";
+  return "utf-8";
+}
+
+/** Text as people save it: a byte order mark picks the encoding and is dropped, and CRLF becomes LF. */
+export function decodeText(bytes: Uint8Array): string {
+  return new TextDecoder(encodingOf(bytes)).decode(bytes).replaceAll("\r\n", "\n");
+}
+
+/** Reads a small file with {@link decodeText}. Gives `undefined` if there is no such file. */
+export function readOptionalText(path: string): string | undefined {
+  try {
+    return decodeText(readFileSync(path));
+  } catch (error) {
+    if (errorCode(error) === "ENOENT" || errorCode(error) === "ENOTDIR") return undefined;
+    throw error;
+  }
+}
+
+function editDistance(from: string, to: string): number {
+  let above = Array.from({ length: to.length + 1 }, (_, column) => column);
+  for (let row = 1; row <= from.length; row++) {
+    const current = [row];
+    for (let column = 1; column <= to.length; column++) {
+      const substitution = (above[column - 1] ?? 0) + (from[row - 1] === to[column - 1] ? 0 : 1);
+      current.push(Math.min(substitution, (above[column] ?? 0) + 1, (current[column - 1] ?? 0) + 1));
+    }
+    above = current;
+  }
+  return above[to.length] ?? 0;
+}
+
+/** The known name that `typed` is most likely a typo of, if any is within `mostEdits`. */
+export function nearestName(typed: string, known: Iterable<string>, mostEdits = 3): string | undefined {
+  let nearest: string | undefined;
+  let fewestEdits = mostEdits + 1;
+  for (const name of known) {
+    if (Math.abs(name.length - typed.length) >= fewestEdits) continue;
+    const edits = editDistance(typed.toLowerCase(), name.toLowerCase());
+    if (edits < fewestEdits) [nearest, fewestEdits] = [name, edits];
+  }
+  return nearest;
+}
