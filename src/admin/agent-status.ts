@@ -1,0 +1,109 @@
+import type { Rejection } from "../snapshot/snapshot.ts";
+import type { FailureCause } from "../wire/link.ts";
+
+// `GET /holdfast/status` and `holdfast status -o json`. Every field is public: add to them, never rename.
+
+export const CONFIG_SOURCES = ["none", "live", "stale", "saved", "pinned", "held"] as const;
+export type ConfigSource = (typeof CONFIG_SOURCES)[number];
+
+/** Sentences that say what readiness waits for. */
+export interface Blocked {
+  readonly blockers: readonly string[];
+}
+
+export interface XdsStatus extends Blocked {
+  readonly config: {
+    readonly source: ConfigSource;
+    /** Since a control plane last confirmed it. 0 while live, and with no config. */
+    readonly ageSeconds: number;
+    /** Why saved state was not used. */
+    readonly refusal?: string;
+  };
+  readonly upstream: {
+    /** The stream has delivered a response. */
+    readonly connected: boolean;
+    readonly address: string;
+    readonly cause?: FailureCause;
+    /** The failure in its own words. */
+    readonly detail?: string;
+    readonly downSeconds?: number;
+  };
+  readonly rejections: readonly Rejection[];
+  readonly pin?: { readonly revision: number; readonly expiresInSeconds: number };
+  /** The latest trip of the deletion guard, until the config recovers or an operator approves. */
+  readonly guard?: {
+    readonly holding: boolean;
+    readonly baseRevision: number;
+    readonly message: string;
+    readonly expiresInSeconds?: number;
+  };
+  /** Subscriptions that have had no response yet. `names` is capped, and empty for a wildcard. */
+  readonly unanswered: readonly { readonly type: string; readonly names: readonly string[] }[];
+  /** Type URLs that the control plane sent and we do not know. */
+  readonly unknownTypes: readonly string[];
+}
+
+export interface CertificateStatus {
+  readonly identity: string;
+  /** Negative once it has expired. */
+  readonly expiresInSeconds: number;
+  readonly source: "ca" | "saved" | "file";
+  /** `overdue`: its renewal time has passed. `expiring`: and little of its life is left. */
+  readonly state: "valid" | "overdue" | "expiring" | "expired";
+  /** Why the last renewal failed. */
+  readonly renewalError?: string;
+}
+
+export interface IdentityStatus extends Blocked {
+  /** `null` before the first one, and when an external SDS server holds it. */
+  readonly certificate: CertificateStatus | null;
+}
+
+export interface DnsStatus extends Blocked {
+  readonly dns: {
+    readonly table: "none" | "live" | "saved";
+    readonly names: number;
+    readonly resolvers: readonly { readonly address: string; readonly healthy: boolean }[];
+  };
+}
+
+export interface EnvoyStatus extends Blocked {
+  readonly envoy: {
+    readonly state: "starting" | "running" | "restarting" | "draining" | "exited";
+    readonly restarts: number;
+    /** How the previous process ended. */
+    readonly lastExit?: string;
+  };
+}
+
+export interface WasmFailure {
+  /** The extension config's name. */
+  readonly resource: string;
+  /** Without credentials or query. */
+  readonly url: string;
+  readonly message: string;
+  readonly failOpen: boolean;
+}
+
+export interface AgentStatus
+  extends XdsStatus, IdentityStatus, Partial<Pick<DnsStatus & EnvoyStatus, "dns" | "envoy">> {
+  readonly ready: boolean;
+  readonly version: string;
+  readonly nodeId: string;
+  readonly uptimeSeconds: number;
+  readonly wasmFailures: readonly WasmFailure[];
+  readonly state: {
+    /** `null` when state is kept in memory. */
+    readonly directory: string | null;
+    readonly savesKeys: boolean;
+    /** Why the last write failed, until one succeeds. */
+    readonly writeError?: string;
+  };
+}
+
+/** What changes state. Each resolves to a sentence for the operator, or rejects with an `AgentError`. */
+export interface OperatorControls {
+  pin(revision: number | undefined, durationMs: number): Promise<string>;
+  unpin(): Promise<string>;
+  approve(): Promise<string>;
+}

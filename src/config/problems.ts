@@ -1,0 +1,36 @@
+import { AgentError } from "../base/errors.ts";
+
+export interface Problem {
+  /** Where the value came from: a variable, a flag, a file and field. */
+  readonly source: string;
+  /** What was found, and what was expected. */
+  readonly message: string;
+  /** What to do, as a sentence. */
+  readonly remedy: string;
+}
+
+export function describeProblem({ source, message, remedy }: Problem): string {
+  return `${source}: ${message}. ${remedy}`;
+}
+
+/** Collects what is wrong with the configuration, so that one failed start shows all of it. */
+export class Problems {
+  // Keyed by their text, since several areas may read one setting.
+  readonly errors = new Set<string>();
+  readonly warnings = new Set<string>();
+
+  error(problem: Problem): void {
+    this.errors.add(describeProblem(problem));
+  }
+
+  warn(problem: Problem): void {
+    this.warnings.add(describeProblem(problem));
+  }
+
+  throwIfAnyError(): void {
+    if (this.errors.size === 0) return;
+    const count = this.errors.size === 1 ? "1 problem" : `${this.errors.size} problems`;
+    const list = [...this.errors].map((error) => `\n  - ${error}`).join("");
+    throw new AgentError("BAD_CONFIGURATION", `the configuration has ${count}:${list}`);
+  }
+}

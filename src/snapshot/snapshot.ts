@@ -1,0 +1,47 @@
+import type { Variant } from "../wire/discovery.ts";
+
+/** Immutable. The store tells what changed by object identity, never by comparing bytes. */
+export interface StoredResource {
+  /** Empty for all of istiod's types but workloads. */
+  readonly version: string;
+  /** The encoded resource, without its `Any` or `Resource` wrapper. */
+  readonly body: Uint8Array;
+}
+
+/** Immutable. A type that did not change keeps its object from one snapshot to the next. */
+export interface ResourceSet {
+  /** The version of the last response of this type. */
+  readonly version: string;
+  /** By name. The name table and the trust bundle have the empty name. */
+  readonly resources: ReadonlyMap<string, StoredResource>;
+}
+
+/** What must be equal for a snapshot to suit a client, as named texts, so that a refusal can say which differs. */
+export type SnapshotKey = { readonly variant: Variant } & Readonly<Record<string, string>>;
+
+/** A configuration that is whole across types. */
+export interface Snapshot {
+  readonly key: SnapshotKey;
+  readonly takenAtMs: number;
+  /** The address that it came from. */
+  readonly controlPlane: string;
+  /** By type URL. Secrets are here in memory, but never reach the state directory or history. */
+  readonly types: ReadonlyMap<string, ResourceSet>;
+  /** Secrets that the client had asked for and been given. */
+  readonly secretNames: readonly string[];
+  /** Local files that its extension configs name. */
+  readonly files: readonly string[];
+}
+
+export interface Rejection {
+  /** A type URL. */
+  readonly type: string;
+  /** The client's own words. */
+  readonly message: string;
+}
+
+export interface Pin {
+  readonly revision: number;
+  readonly sinceMs: number;
+  readonly untilMs: number;
+}

@@ -1,0 +1,34 @@
+import type { SecureContextOptions } from "node:tls";
+import type { KeyedChain } from "../pki/certificate.ts";
+
+/** How one connection to a control plane proves who is at each end. */
+export interface LinkCredentials {
+  /** Absent for plaintext. */
+  readonly tls?: {
+    /** PEM. Absent for the system's roots. */
+    readonly roots?: string;
+    /** Sent as SNI, and checked against the server's certificate. */
+    readonly serverName: string;
+    readonly client?: KeyedChain;
+    /** What a compliance policy allows. */
+    readonly limits?: Pick<SecureContextOptions, "minVersion" | "maxVersion" | "ciphers" | "ecdhCurve">;
+  };
+  /** gRPC metadata: `clusterid`, `authorization` and the user's own. */
+  readonly headers: Readonly<Record<string, string>>;
+}
+
+/** Called for each dial, so that a rotated token, root or certificate applies to the next connection. May throw. */
+export type CredentialSource = (address: string) => LinkCredentials;
+
+export const FAILURE_CAUSES = [
+  "dns",
+  "refused",
+  "timeout",
+  "tls",
+  "unauthenticated",
+  "permission-denied",
+  "overloaded",
+  "silent",
+  "closed",
+] as const;
+export type FailureCause = (typeof FAILURE_CAUSES)[number];
