@@ -1,0 +1,80 @@
+import { request as httpRequest, type Agent, type IncomingMessage, type OutgoingHttpHeaders } from "node:http";
+import { formatHostPort, type HostPort } from "../base/address.ts";
+import { formatDuration } from "../base/duration.ts";
+import { AgentError, describeError, errorCode } from "../base/errors.ts";
+
+/** Envoy's admin port, the status port, or a Unix socket. */
+export type HttpTarget = HostPort | { readonly socketPath: string };
+
+export interface HttpRequest {
+  /** With its query, if any. */
+  readonly path: string;
+  readonly method?: string;
+  readonly headers?: OutgoingHttpHeaders;
+  readonly body?: string | Uint8Array;
+  /** For the whole exchange, the reply's body included. */
+  readonly timeoutMs: number;
+  readonly signal?: AbortSignal;
+  /** Keeps connections between calls. Without it each call has its own, and nothing holds the process open. */
+  readonly agent?: Agent;
+}
+
+export interface HttpReply {
+  readonly status: number;
+  readonly headers: IncomingMessage["headers"];
+  readonly body: Buffer;
+}
+
+export function describeTarget(target: HttpTarget): string {
+  return "socketPath" in target ? target.socketPath : formatHostPort(target);
+}
+
+/** Its code is the system's, such as `ECONNREFUSED`, `ENOENT` or `EACCES`, or else `ETIMEDOUT`. */
+function explain(target: HttpTarget, cause: unknown): AgentError {
+  if (cause instanceof AgentError) return cause;
+  const code = errorCode(cause) ?? "HTTP_FAILED";
+  const reason = code === "ECONNREFUSED" ? "connection refused" : describeError(cause);
+  return new AgentError(code, `no answer from ${describeTarget(target)}: ${reason}`, { cause });
+}
+
+/**
+ * Resolves when the reply's headers have come, whatever its status. The caller must read or destroy the reply, which
+ * fails with an error if the time limit passes first.
+ */
+export function openHttp(target: HttpTarget, request: HttpRequest): Promise<IncomingMessage> {
+  const { path, method = "GET", headers, body, timeoutMs, signal, agent = false } = request;
+  return new Promise<IncomingMessage>((resolve, reject) => {
+    let reply: IncomingMessage | undefined;
+    const outgoing = httpRequest({ ...target, path, method, headers, signal, agent }, (incoming) => {
+      reply = incoming;
+      resolve(incoming);
+    });
+    const timer = setTimeout(() => {
+      const message = `no answer from ${describeTarget(target)} within ${formatDuration(timeoutMs)}`;
+      (reply ?? outgoing).destroy(new AgentError("ETIMEDOUT", message));
+    }, timeoutMs);
+    outgoing.on("error", reject).on("close", () => clearTimeout(timer));
+    outgoing.end(body);
+  }).catch((cause: unknown) => Promise.reject(explain(target, cause)));
+}
+
+/** Resolves to the whole reply, whatever its status. Rejects with an {@link AgentError} if there is none. */
+export async function callHttp(target: HttpTarget, request: HttpRequest): Promise<HttpReply> {
+  const reply = await openHttp(target, request);
+  const chunks: Buffer[] = [];
+  try {
+    for await (const chunk of reply) chunks.push(chunk as Buffer);
+  } catch (cause) {
+    throw explain(target, cause);
+  }
+  return { status: reply.statusCode ?? 0, headers: reply.headers, body: Buffer.concat(chunks) };
+}
+
+/** The body of a 2xx reply. Any other status rejects with the code `HTTP_STATUS` and the server's own words. */
+export async function readHttpText(target: HttpTarget, request: HttpRequest): Promise<string> {
+  const { status, body } = await callHttp(target, request);
+  if (status >= 200 && status < 300) return body.toString();
+  const words = body.toString("utf8", 0, 500).trim();
+  const message = `${describeTarget(target)} answered ${request.path} with status ${status}`;
+  throw new AgentError("HTTP_STATUS", words ? `${message}: ${words}` : message);
+}
