@@ -1,0 +1,65 @@
+/** Control characters, line separators, and the invisible marks that reorder or hide text. */
+const UNSAFE = /[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu;
+/** The same, but for the ASCII controls: JSON escapes those inside strings, and needs its own newlines. */
+const UNSAFE_IN_JSON = /[\u007f-\u009f\p{Cf}\p{Zl}\p{Zp}]/gu;
+const SHORT_ESCAPES: Readonly<Record<string, string>> = { "\n": "\\n", "\r": "\\r", "\t": "\\t" };
+
+/** As in istioctl's tables. */
+const COLUMN_GAP = 5;
+/** A longer cell pushes the rest of its own row to the right, rather than widening every row. */
+const WIDEST_COLUMN = 120;
+
+function escapeCharacter(character: string): string {
+  const escapeUnit = (unit: string): string => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  return SHORT_ESCAPES[character] ?? character.split("").map(escapeUnit).join("");
+}
+
+/** Text from config as one line that cannot move the cursor, forge a row or hide anything. */
+export function safeText(text: string): string {
+  return text.replace(UNSAFE, escapeCharacter);
+}
+
+/** Indented JSON with a final newline. It parses to the same value, and is as safe to print as {@link safeText}. */
+export function formatJson(value: unknown): string {
+  return JSON.stringify(value, null, 2).replace(UNSAFE_IN_JSON, escapeCharacter) + "\n";
+}
+
+export type Cell = string | number;
+
+/** Borderless columns, each line ended by a newline. Every cell is made safe. An empty header prints no line. */
+export function formatTable(header: readonly string[], rows: readonly (readonly Cell[])[], gap = COLUMN_GAP): string {
+  const lines = (header.length > 0 ? [header, ...rows] : rows).map((row) => row.map((cell) => safeText(String(cell))));
+  const widths: number[] = [];
+  for (const line of lines) {
+    line.forEach((cell, column) => {
+      if (cell.length <= WIDEST_COLUMN) widths[column] = Math.max(widths[column] ?? 0, cell.length);
+    });
+  }
+  const padding = " ".repeat(gap);
+  const formatLine = (line: readonly string[]): string =>
+    line.map((cell, column) => cell.padEnd(widths[column] ?? 0)).join(padding);
+  return lines.map((line) => formatLine(line).trimEnd() + "\n").join("");
+}
+
+/** Breaks safe text at spaces into lines of at most `width`. A longer word keeps a line to itself. */
+export function wrapText(text: string, width: number): string[] {
+  const lines: string[] = [];
+  for (const word of safeText(text).split(" ")) {
+    const last = lines.at(-1);
+    if (last !== undefined && last.length + 1 + word.length <= width) lines[lines.length - 1] = `${last} ${word}`;
+    else lines.push(word);
+  }
+  return lines;
+}
+
+/** Writes to standard output. A reader that leaves early, such as `head`, is not an error. */
+export function print(text: string): Promise<void> {
+  return new Promise((resolve, reject) => {
+    // The callback hears of a failure too; without a listener the stream would also throw it.
+    if (process.stdout.listenerCount("error") === 0) process.stdout.on("error", () => undefined);
+    process.stdout.write(text, (error) => {
+      if (error && (error as NodeJS.ErrnoException).code !== "EPIPE") reject(error);
+      else resolve();
+    });
+  });
+}
