@@ -2,6 +2,7 @@
 import { chmod, readdir, readFile } from "node:fs/promises";
 import path from "node:path";
 import { build } from "esbuild";
+import { envoyDescriptorForEsbuild } from "./envoy-descriptor.mjs";
 
 const root = path.resolve(import.meta.dirname, "..");
 
@@ -32,7 +33,7 @@ await build({
   target: "node20.19",
   format: "cjs",
   minify: true,
-  plugins: [rawImports],
+  plugins: [rawImports, envoyDescriptorForEsbuild],
   logLevel: "warning",
 });
 await chmod(path.join(root, "dist/holdfast.cjs"), 0o755);
