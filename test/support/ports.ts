@@ -1,0 +1,1 @@
+export { claimPort } from "../../src/demo/ports.ts";
