@@ -85,6 +85,15 @@ export interface WasmFailure {
   readonly failOpen: boolean;
 }
 
+/** What a restart would find. It changes only once a write has finished. */
+export interface SavedConfigStatus {
+  /** The newest accepted revision. */
+  readonly revision: number;
+  /** When the newest of the snapshot and the overlay was taken, in RFC 3339. */
+  readonly takenAt: string;
+  readonly overlay: boolean;
+}
+
 export interface AgentStatus
   extends XdsStatus, IdentityStatus, Partial<Pick<DnsStatus & EnvoyStatus, "dns" | "envoy">> {
   readonly ready: boolean;
@@ -92,6 +101,8 @@ export interface AgentStatus
   readonly nodeId: string;
   readonly uptimeSeconds: number;
   readonly wasmFailures: readonly WasmFailure[];
+  /** `null` while a restart would find no config. */
+  readonly saved: SavedConfigStatus | null;
   readonly state: {
     /** `null` when state is kept in memory. */
     readonly directory: string | null;
