@@ -13,6 +13,8 @@ export class ScriptedStream {
   /** By type URL: `names` (absent for a wildcard), the nonces `sent` and `acked`, and the last `error`. */
   watches = new Map();
   requests = [];
+  /** Every nonce that this stream has sent. */
+  nonces = new Set();
   #call;
   #config;
 
@@ -41,6 +43,7 @@ export class ScriptedStream {
     const any = ({ body }) => ({ typeUrl, value: body });
     const watch = this.watches.get(typeUrl);
     if (watch) watch.sent = nonce;
+    this.nonces.add(nonce);
     if (this.variant === "sotw") {
       const response = { typeUrl, nonce, versionInfo: version, resources: resources.map(any) };
       return this.#call.write(discovery.discoveryResponse.encode(response));
