@@ -1,6 +1,9 @@
 import type { SecureContextOptions } from "node:tls";
 import type { KeyedChain } from "../pki/certificate.ts";
 
+/** What a compliance policy allows. */
+export type TlsLimits = Pick<SecureContextOptions, "minVersion" | "maxVersion" | "ciphers" | "ecdhCurve">;
+
 /** How one connection to a control plane proves who is at each end. */
 export interface LinkCredentials {
   /** Absent for plaintext. */
@@ -10,8 +13,7 @@ export interface LinkCredentials {
     /** Sent as SNI, and checked against the server's certificate. */
     readonly serverName: string;
     readonly client?: KeyedChain;
-    /** What a compliance policy allows. */
-    readonly limits?: Pick<SecureContextOptions, "minVersion" | "maxVersion" | "ciphers" | "ecdhCurve">;
+    readonly limits?: TlsLimits;
   };
   /** gRPC metadata: `clusterid`, `authorization` and the user's own. */
   readonly headers: Readonly<Record<string, string>>;

@@ -1,0 +1,138 @@
+import type { KeyObject } from "node:crypto";
+import { describeError } from "../base/errors.ts";
+import type { Runtime } from "../base/runtime.ts";
+import type { CaConfig } from "../config/areas/identity.ts";
+import type { KeyedChain } from "../pki/certificate.ts";
+import { createCsr } from "../pki/csr.ts";
+import { keyToPem } from "../pki/keys.ts";
+import { generateKeyQuickly } from "../pki/rsa.ts";
+import { certificateRequest } from "../wire/ca.ts";
+import type { FailureCause, LinkCredentials } from "../wire/link.ts";
+import { jsonToStruct } from "../wire/standard.ts";
+import { CaCallError, callCa } from "./ca-call.ts";
+import { linkCredentials } from "./credentials.ts";
+import { issuedFromAnswer, type Issued } from "./issued.ts";
+import type { CaMetrics } from "./metrics.ts";
+import type { Setback } from "./renewal.ts";
+
+type Endpoint = CaConfig["endpoints"][number];
+
+export interface CaFailure {
+  /** The same for as long as things fail in the same way, so that an outage is logged once. */
+  readonly signature: string;
+  readonly message: string;
+  readonly setback: Setback;
+}
+
+export type CaOutcome = { readonly issued: Issued; readonly address: string } | { readonly failure: CaFailure };
+
+/** A CA that hands the request on to an outside signer can take a minute, so patience grows when it runs out. */
+const FIRST_TIMEOUT_MS = 10_000;
+const LONGEST_TIMEOUT_MS = 80_000;
+
+function remedyFor(cause: FailureCause, { tls, tokenPath }: Endpoint, sent: LinkCredentials): string {
+  if (cause === "tls") return ` Check that ${tls?.rootPath} is this mesh's root, and that CA_ADDR names its CA.`;
+  if (cause !== "unauthenticated") return "";
+  return sent.headers.authorization
+    ? ` Check that the token in ${tokenPath} has not expired, and that ISTIO_META_CLUSTER_ID is right.`
+    : ` There is no token in ${tokenPath}: put a fresh one there.`;
+}
+
+/** Gets certificates signed. It begins on its first key as soon as it is made. */
+export class CaClient {
+  private readonly config: CaConfig;
+  private readonly identity: string;
+  private readonly runtime: Runtime;
+  private readonly metrics: CaMetrics;
+  /** Kept until it is certified: a long outage must not cost a key for each retry. */
+  private key: Promise<KeyObject> | undefined;
+  private timeoutMs = FIRST_TIMEOUT_MS;
+
+  constructor(config: CaConfig, identity: string, metrics: CaMetrics, runtime: Runtime) {
+    this.config = config;
+    this.identity = identity;
+    this.runtime = runtime;
+    this.metrics = metrics;
+    void this.nextKey();
+  }
+
+  /** Tries each address in order. Never rejects. */
+  async request(client: KeyedChain | undefined, signal: AbortSignal): Promise<CaOutcome> {
+    const startedMs = this.runtime.clock.monotonicMs();
+    const failures: CaFailure[] = [];
+    for (const endpoint of this.config.endpoints) {
+      if (failures.length > 0) this.metrics.retried();
+      const outcome = await this.ask(endpoint, client, signal);
+      if ("issued" in outcome) {
+        this.key = undefined;
+        this.metrics.requested(this.runtime.clock.monotonicMs() - startedMs, true);
+        return outcome;
+      }
+      failures.push(outcome.failure);
+    }
+    this.metrics.requested(this.runtime.clock.monotonicMs() - startedMs, false);
+    return {
+      failure: {
+        signature: failures.map(({ signature }) => signature).join(),
+        message: failures.map(({ message }) => message).join(" "),
+        setback: failures.some(({ setback }) => setback === "refused") ? "refused" : "unreachable",
+      },
+    };
+  }
+
+  private nextKey(): Promise<KeyObject> {
+    if (!this.key) {
+      this.key = generateKeyQuickly(this.config.keySpec);
+      // Whoever awaits it reports the error.
+      this.key.catch(() => (this.key = undefined));
+    }
+    return this.key;
+  }
+
+  private async ask(endpoint: Endpoint, client: KeyedChain | undefined, signal: AbortSignal): Promise<CaOutcome> {
+    const { address } = endpoint;
+    let credentials: LinkCredentials | undefined;
+    try {
+      const key = await this.nextKey();
+      credentials = linkCredentials(endpoint, address, client);
+      const chain = await this.call(address, credentials, key, signal);
+      const issued = issuedFromAnswer(chain, keyToPem(key, this.config.pkcs8), this.runtime.clock.nowMs());
+      return { issued, address };
+    } catch (error) {
+      const sentence = describeError(error).replace(/[.\s]*$/, ".");
+      if (!(error instanceof CaCallError) || !credentials) {
+        const setback = credentials ? "refused" : "unreachable";
+        return { failure: { signature: setback, message: `${address}: ${sentence}`, setback } };
+      }
+      if (error.failure === "silent") this.timeoutMs = Math.min(LONGEST_TIMEOUT_MS, 2 * this.timeoutMs);
+      const message = `${address} (${error.failure}): ${sentence}${remedyFor(error.failure, endpoint, credentials)}`;
+      return { failure: { signature: error.failure, message, setback: error.answered ? "refused" : "unreachable" } };
+    }
+  }
+
+  private async call(
+    address: string,
+    credentials: LinkCredentials,
+    key: KeyObject,
+    signal: AbortSignal,
+  ): Promise<readonly string[]> {
+    const request = certificateRequest.encode({
+      csr: createCsr(key, this.identity),
+      validityDuration: Math.floor(this.config.lifetimeMs / 1000),
+      metadata: jsonToStruct({ CertSigner: this.config.certSigner }),
+    });
+    const call = { address, credentials, request, timeoutMs: this.timeoutMs };
+    try {
+      return await callCa(call, this.runtime.clock, signal);
+    } catch (error) {
+      // A certificate from a root that the mesh has since dropped fails the handshake, however good the token is.
+      // Under TLS 1.3 that can look like any other closed connection.
+      const { tls, headers } = credentials;
+      const cutOff = error instanceof CaCallError && !error.answered && ["tls", "closed"].includes(error.failure);
+      if (!cutOff || !tls?.client || !headers.authorization) throw error;
+      this.metrics.retried();
+      const tokenAlone = { headers, tls: { ...tls, client: undefined } };
+      return callCa({ ...call, credentials: tokenAlone }, this.runtime.clock, signal);
+    }
+  }
+}

@@ -1,0 +1,28 @@
+import { AgentError } from "../base/errors.ts";
+import { parseKeyedChain, parseRoots, type Certificate } from "../pki/pem.ts";
+
+/** What the CA gave us, now or in an earlier run. */
+export interface Issued {
+  readonly certificate: Certificate;
+  /** PEM, one certificate each. */
+  readonly roots: readonly string[];
+  readonly receivedAtMs: number;
+}
+
+/** Envoy is served the whole chain, root included, and trusts the last element rather than the mounted root. */
+export function issuedFromAnswer(elements: readonly string[], key: string, nowMs: number): Issued {
+  const origin = "the CA's answer";
+  if (elements.length < 2) {
+    throw new AgentError("BAD_CA_ANSWER", `${origin} has ${elements.length} of the 2 certificates that are the least`, {
+      remedy: "The CA must send the leaf first and its root last.",
+    });
+  }
+  const certificate = parseKeyedChain({ chain: elements.join("\n"), key }, { chain: origin, key: "our key" });
+  if (certificate.notAfterMs <= nowMs) {
+    const expiry = new Date(certificate.notAfterMs).toISOString();
+    throw new AgentError("BAD_CA_ANSWER", `the certificate in ${origin} expired at ${expiry}`, {
+      remedy: "Check this machine's clock and the CA's, and that the CA's own certificate is still valid.",
+    });
+  }
+  return { certificate, roots: parseRoots(elements.at(-1) ?? "", `the last part of ${origin}`), receivedAtMs: nowMs };
+}

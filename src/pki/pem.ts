@@ -1,0 +1,137 @@
+import { createPrivateKey, X509Certificate, type KeyObject } from "node:crypto";
+import { readFileSync, statSync } from "node:fs";
+import { AgentError, describeError, errorCode } from "../base/errors.ts";
+import { decodeText } from "../base/text.ts";
+import { notAfterMs, pemBlocks, spiffeIdOf, type KeyedChain } from "./certificate.ts";
+
+/** A chain whose key is known to match its leaf. */
+export interface Certificate extends KeyedChain {
+  /** The leaf's SPIFFE id, or failing that its other names. */
+  readonly identity: string;
+  readonly notBeforeMs: number;
+  readonly notAfterMs: number;
+}
+
+/** Far more than any system's bundle of roots. */
+const LARGEST_FILE_BYTES = 16 * 1024 * 1024;
+
+const SYSTEM_BUNDLES = [
+  "/etc/ssl/certs/ca-certificates.crt",
+  "/etc/pki/tls/certs/ca-bundle.crt",
+  "/etc/ssl/ca-bundle.pem",
+  "/etc/pki/tls/cacert.pem",
+  "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+  "/etc/ssl/cert.pem",
+  "/usr/local/etc/ssl/cert.pem",
+  "/etc/ssl/certs/ca-certificates",
+];
+
+/** Whether there is a regular file with something in it. */
+export function hasContent(path: string): boolean {
+  try {
+    const stats = statSync(path);
+    return stats.isFile() && stats.size > 0;
+  } catch {
+    return false;
+  }
+}
+
+/** The operating system's roots. Node's own list lacks whatever the administrator has added. */
+export function systemBundlePath(): string | undefined {
+  return SYSTEM_BUNDLES.find(hasContent);
+}
+
+/** Paths come over SDS too, and reading a pipe or a device would hang the agent. */
+function readPemFile(path: string): string {
+  try {
+    const stats = statSync(path);
+    if (!stats.isFile()) throw new Error("it is not a regular file");
+    if (stats.size > LARGEST_FILE_BYTES) throw new Error("it is too large to be a PEM file");
+    return decodeText(readFileSync(path));
+  } catch (cause) {
+    const reason = errorCode(cause) === "ENOENT" ? "there is no such file" : describeError(cause);
+    const remedy = "Check that it is mounted, and readable by the sidecar's user.";
+    throw new AgentError("PEM_UNREADABLE", `cannot read ${path}: ${reason}`, { remedy, cause });
+  }
+}
+
+function parseCertificate(block: string): X509Certificate | undefined {
+  try {
+    return new X509Certificate(block);
+  } catch {
+    return undefined;
+  }
+}
+
+function noCertificate(origin: string): AgentError {
+  return new AgentError("PEM_INVALID", `${origin} holds no readable certificate`, {
+    remedy: "It must be PEM, with each certificate between BEGIN CERTIFICATE and END CERTIFICATE lines.",
+  });
+}
+
+/** The certificates in the text, each in canonical PEM. One that is damaged is dropped: the rest still deserve trust. */
+export function parseRoots(text: string, origin: string): string[] {
+  const roots = pemBlocks(text, "CERTIFICATE").flatMap((block) => parseCertificate(block)?.toString() ?? []);
+  if (roots.length === 0) throw noCertificate(origin);
+  return roots;
+}
+
+export function readRoots(path: string): string[] {
+  return parseRoots(readPemFile(path), path);
+}
+
+function parseKey(text: string, origin: string): { pem: string; key: KeyObject } {
+  const [pem = ""] = pemBlocks(text, "PRIVATE KEY");
+  if (pem.includes("ENCRYPTED")) {
+    throw new AgentError("PEM_INVALID", `the key in ${origin} is encrypted`, { remedy: "Remove its passphrase." });
+  }
+  try {
+    return { pem, key: createPrivateKey(pem) };
+  } catch {
+    const remedy = "It must be PEM, in PKCS#1, SEC1 or PKCS#8 form.";
+    throw new AgentError("PEM_INVALID", `${origin} holds no readable private key`, { remedy });
+  }
+}
+
+/** `origins` names where each part came from, for errors. */
+export function parseKeyedChain(text: KeyedChain, origins: KeyedChain): Certificate {
+  const blocks = pemBlocks(text.chain, "CERTIFICATE");
+  const chain = blocks.flatMap((block) => parseCertificate(block) ?? []);
+  const [leaf] = chain;
+  if (!leaf) throw noCertificate(origins.chain);
+  if (chain.length < (text.chain.match(/-----BEGIN CERTIFICATE-----/g)?.length ?? 0)) {
+    const remedy = "Write the whole chain again.";
+    throw new AgentError("PEM_INVALID", `a certificate in ${origins.chain} is damaged or cut short`, { remedy });
+  }
+  const { pem, key } = parseKey(text.key, origins.key);
+  if (!leaf.checkPrivateKey(key)) {
+    throw new AgentError("KEY_MISMATCH", `the first certificate in ${origins.chain} is not for ${origins.key}`, {
+      remedy: "Replace the two together, and put the leaf first in the chain.",
+    });
+  }
+  return {
+    chain: chain.join(""),
+    key: pem,
+    identity: spiffeIdOf(leaf) ?? leaf.subjectAltName ?? leaf.subject,
+    notBeforeMs: Date.parse(leaf.validFrom),
+    notAfterMs: notAfterMs(leaf),
+  };
+}
+
+export function readKeyedChain(paths: KeyedChain): Certificate {
+  return parseKeyedChain({ chain: readPemFile(paths.chain), key: readPemFile(paths.key) }, paths);
+}
+
+/** Whether signatures lead from the leaf, through the chain, to one of the roots. Dates are not looked at. */
+export function chainsTo(chain: string, roots: readonly string[]): boolean {
+  const signedBy = (subject: X509Certificate, issuer: X509Certificate): boolean =>
+    issuer.ca && subject.checkIssued(issuer) && subject.verify(issuer.publicKey);
+  const anchors = roots.map((root) => new X509Certificate(root));
+  const links = pemBlocks(chain, "CERTIFICATE").map((block) => new X509Certificate(block));
+  for (const [position, link] of links.entries()) {
+    if (anchors.some((anchor) => signedBy(link, anchor))) return true;
+    const next = links[position + 1];
+    if (!next || !signedBy(link, next)) break;
+  }
+  return false;
+}

@@ -1,0 +1,8 @@
+import pcdsProto from "../../proto/pcds.proto?raw";
+import { codecsOf } from "./codec.ts";
+
+export interface TrustBundle {
+  readonly caCertificatesPem: readonly string[];
+}
+
+export const trustBundle = codecsOf(pcdsProto)<TrustBundle>("TrustBundle");
