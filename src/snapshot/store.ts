@@ -1,3 +1,6 @@
+import type { StoredEvent } from "./events.ts";
+import type { Manifest, PartId } from "./manifest.ts";
+import type { Part } from "./part.ts";
 import type { Pin, Rejection, Snapshot, SnapshotKey } from "./snapshot.ts";
 
 export interface SavedState {
@@ -51,4 +54,17 @@ export interface SnapshotStore {
   keepRevision(revision: number): void;
   /** The files that any stored revision names, which must not be purged. */
   filesInUse(): ReadonlySet<string>;
+}
+
+/** History as it is stored. Only its readers decode resources, in a process of their own. */
+export interface RawHistory {
+  readonly manifest: Manifest;
+  readonly events: readonly StoredEvent[];
+}
+
+/** What the private socket hands to readers of history. */
+export interface HistoryOwner {
+  rawHistory(): RawHistory;
+  /** A part that is not on disk, or not yet. */
+  partInMemory(id: PartId): Part | undefined;
 }

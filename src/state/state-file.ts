@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import { readFile, rename } from "node:fs/promises";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { describeError, errorCode } from "../base/errors.ts";
 import { writeFileAtomically } from "./atomic-file.ts";
 
@@ -17,16 +18,32 @@ export type StateFileReading =
   | { readonly outcome: "damaged"; readonly reason: string };
 
 const LONGEST_HEADER = 256;
+/** A few milliseconds of hashing, after which DNS and probes get their turn. */
+const BYTES_PER_TURN = 2 ** 21;
 
-function checksum(payload: Uint8Array): string {
-  return createHash("sha256").update(payload).digest("hex");
+async function checksum(pieces: readonly Uint8Array[]): Promise<string> {
+  const hash = createHash("sha256");
+  let bytesThisTurn = 0;
+  for (let piece of pieces) {
+    while (bytesThisTurn + piece.length > BYTES_PER_TURN) {
+      const room = BYTES_PER_TURN - bytesThisTurn;
+      hash.update(piece.subarray(0, room));
+      piece = piece.subarray(room);
+      bytesThisTurn = 0;
+      await nextTurn();
+    }
+    hash.update(piece);
+    bytesThisTurn += piece.length;
+  }
+  return hash.digest("hex");
 }
 
-export function encodeStateFile({ kind, version }: StateFormat, payload: Uint8Array): Buffer {
-  return Buffer.concat([Buffer.from(`holdfast ${kind} ${version} ${checksum(payload)}\n`), payload]);
+/** Takes and gives pieces, so that a large payload is never copied. */
+export async function encodeStateFile(format: StateFormat, payload: readonly Uint8Array[]): Promise<Uint8Array[]> {
+  return [Buffer.from(`holdfast ${format.kind} ${format.version} ${await checksum(payload)}\n`), ...payload];
 }
 
-export function decodeStateFile(format: StateFormat, bytes: Buffer): StateFileReading {
+export async function decodeStateFile(format: StateFormat, bytes: Buffer): Promise<StateFileReading> {
   const header = /^holdfast (\S+) (\d+)(?: (.*))?\n/.exec(bytes.toString("latin1", 0, LONGEST_HEADER));
   if (header?.[1] !== format.kind) return { outcome: "damaged", reason: `it is not a Holdfast ${format.kind} file` };
   const version = Number(header[2]);
@@ -34,21 +51,39 @@ export function decodeStateFile(format: StateFormat, bytes: Buffer): StateFileRe
     return { outcome: "newer", reason: `its format is ${version}, and this release reads up to ${format.version}` };
   }
   const payload = bytes.subarray(header[0].length);
-  if (checksum(payload) !== header[3]) return { outcome: "damaged", reason: "its checksum does not match" };
+  if ((await checksum([payload])) !== header[3]) return { outcome: "damaged", reason: "its checksum does not match" };
   return { outcome: "read", payload, version };
 }
 
-export function writeStateFile(path: string, format: StateFormat, payload: Uint8Array): Promise<void> {
-  return writeFileAtomically(path, encodeStateFile(format, payload), 0o600);
+export async function writeStateFile(path: string, format: StateFormat, payload: Uint8Array): Promise<void> {
+  await writeFileAtomically(path, Buffer.concat(await encodeStateFile(format, [payload])), 0o600);
 }
 
 /** Never rejects. */
 export async function readStateFile(path: string, format: StateFormat): Promise<StateFileReading> {
   try {
-    return decodeStateFile(format, await readFile(path));
+    return await decodeStateFile(format, await readFile(path));
   } catch (error) {
     if (errorCode(error) === "ENOENT") return { outcome: "absent" };
     return { outcome: "damaged", reason: `it cannot be read: ${describeError(error)}` };
+  }
+}
+
+export type ParsedReading<Value> =
+  { readonly outcome: "read"; readonly value: Value } | Exclude<StateFileReading, { outcome: "read" }>;
+
+/** Never rejects: a payload that `parse` throws on counts as damaged. Its words may quote a key, so they are dropped. */
+export async function readParsedStateFile<Value>(
+  path: string,
+  format: StateFormat,
+  parse: (payload: Buffer) => Value,
+): Promise<ParsedReading<Value>> {
+  const reading = await readStateFile(path, format);
+  if (reading.outcome !== "read") return reading;
+  try {
+    return { outcome: "read", value: parse(reading.payload) };
+  } catch {
+    return { outcome: "damaged", reason: `its content is not that of a ${format.kind} file` };
   }
 }
 

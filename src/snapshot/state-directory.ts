@@ -1,0 +1,96 @@
+import { open, readdir, rename, truncate, unlink } from "node:fs/promises";
+import { join } from "node:path";
+import { AgentError, errorCode } from "../base/errors.ts";
+import { encodeStateFile, type ParsedReading, readParsedStateFile, writeStateFile } from "../state/state-file.ts";
+import { type Manifest, MANIFEST_FORMAT, parseManifest, type PartId } from "./manifest.ts";
+import { decodePart, encodePart, type Part, PART_FORMAT } from "./part.ts";
+
+const PART_FILE = /^resources-([0-9a-f]{8})$/;
+const WITHDRAWN_FILE = "manifest.withdrawn";
+
+export class UnreadablePart extends AgentError {
+  readonly id: PartId;
+  readonly isNewer: boolean;
+
+  constructor(id: PartId, path: string, reading: Exclude<ParsedReading<Part>, { outcome: "read" }>) {
+    super(
+      "STATE_UNREADABLE",
+      `${path} is unusable: ${reading.outcome === "absent" ? "it is missing" : reading.reason}`,
+    );
+    this.id = id;
+    this.isNewer = reading.outcome === "newer";
+  }
+}
+
+/** The files of the manifest and its parts. Any process may read them; only the agent writes. */
+export class StateDirectory {
+  readonly path: string;
+  readonly manifestPath: string;
+
+  constructor(path: string) {
+    this.path = path;
+    this.manifestPath = join(path, "manifest");
+  }
+
+  partPath(id: PartId): string {
+    return join(this.path, `resources-${id}`);
+  }
+
+  /** A withdrawn manifest gives its history, and nothing that could be replayed. */
+  async readManifest(): Promise<ParsedReading<Manifest> & { readonly withdrawn?: boolean }> {
+    const reading = await readParsedStateFile(this.manifestPath, MANIFEST_FORMAT, parseManifest);
+    if (reading.outcome !== "absent") return reading;
+    const withdrawn = await readParsedStateFile(join(this.path, WITHDRAWN_FILE), MANIFEST_FORMAT, parseManifest);
+    if (withdrawn.outcome !== "read") return withdrawn.outcome === "newer" ? withdrawn : reading;
+    const value = { ...withdrawn.value, snapshot: undefined, overlay: undefined, pin: undefined };
+    return { outcome: "read", value, withdrawn: true };
+  }
+
+  /** Rejects with {@link UnreadablePart}. */
+  async readPart(id: PartId): Promise<Part> {
+    const reading = await readParsedStateFile(this.partPath(id), PART_FORMAT, decodePart);
+    if (reading.outcome !== "read") throw new UnreadablePart(id, this.partPath(id), reading);
+    return reading.value;
+  }
+
+  /** It needs no temporary name: until a manifest names it, half a part is only litter for the next sweep. */
+  async writePart(id: PartId, part: Part): Promise<void> {
+    const pieces = await encodeStateFile(PART_FORMAT, encodePart(part));
+    const file = await open(this.partPath(id), "w", 0o600);
+    try {
+      const { bytesWritten } = await file.writev(pieces);
+      if (bytesWritten < pieces.reduce((bytes, piece) => bytes + piece.length, 0)) {
+        throw new AgentError("ENOSPC", `no space left for ${this.partPath(id)} after ${bytesWritten} bytes`);
+      }
+      await file.datasync();
+    } finally {
+      await file.close();
+    }
+  }
+
+  writeManifest(payload: Uint8Array): Promise<void> {
+    return writeStateFile(this.manifestPath, MANIFEST_FORMAT, payload);
+  }
+
+  /** Makes sure that no restart replays what is on disk. Each way needs less of the file system than the one before. */
+  async withdraw(): Promise<void> {
+    await rename(this.manifestPath, join(this.path, WITHDRAWN_FILE))
+      .catch(() => unlink(this.manifestPath))
+      .catch(() => truncate(this.manifestPath))
+      .catch((error: unknown) => {
+        if (errorCode(error) !== "ENOENT" && errorCode(error) !== "ENOTDIR") throw error;
+      });
+  }
+
+  /** Deletes the parts that are not needed, and no file of anyone else's. Gives the needed ones that are not there. */
+  async sweep(needed: Iterable<PartId>): Promise<Set<PartId>> {
+    const missing = new Set(needed);
+    const names = await readdir(this.path);
+    const litter = names.filter((name) => {
+      const id = PART_FILE.exec(name)?.[1];
+      return id === undefined ? name === WITHDRAWN_FILE && names.includes("manifest") : !missing.delete(id);
+    });
+    await Promise.allSettled(litter.map((name) => unlink(join(this.path, name))));
+    return missing;
+  }
+}
