@@ -1,3 +1,4 @@
+import protobuf from "protobufjs";
 import ndsProto from "../../proto/nds.proto?raw";
 import { codecsOf } from "./codec.ts";
 
@@ -13,4 +14,79 @@ export interface NameTable {
   readonly table: Readonly<Record<string, NameInfo>>;
 }
 
+export interface NameEntry extends NameInfo {
+  readonly host: string;
+}
+
+/** The whole table at once. The agent reads it an entry at a time instead, with {@link readNameEntries}. */
 export const nameTable = codecsOf(ndsProto)<NameTable>("NameTable");
+
+/** The tag of a string or a message. */
+const tagOf = (field: number): number => (field << 3) | 2;
+const TABLE_ENTRY = tagOf(1);
+const ENTRY = { host: tagOf(1), info: tagOf(2) };
+const INFO = { ip: tagOf(1), registry: tagOf(2), shortname: tagOf(3), namespace: tagOf(4), altHost: tagOf(5) };
+
+/** Reads the length of a nested message, and gives the position at which it ends. */
+function enterMessage(reader: protobuf.Reader): number {
+  const length = reader.uint32();
+  return reader.pos + length;
+}
+
+function skipField(reader: protobuf.Reader, tag: number): void {
+  if (tag >>> 3 === 0) throw new RangeError(`field number 0 before byte ${reader.pos}`);
+  reader.skipType(tag & 7);
+}
+
+/** Checks the fields of a message, entering those that `nestedTags[depth]` names. Gives how many it entered. */
+function checkMessage(reader: protobuf.Reader, end: number, nestedTags: readonly number[], depth: number): number {
+  let entered = 0;
+  while (reader.pos < end) {
+    const tag = reader.uint32();
+    if (tag === nestedTags[depth]) {
+      checkMessage(reader, enterMessage(reader), nestedTags, depth + 1);
+      entered++;
+    } else {
+      skipField(reader, tag);
+    }
+  }
+  if (reader.pos > end) throw new RangeError(`a field runs past the end of its message at byte ${end}`);
+  return entered;
+}
+
+/** Throws if the bytes are not a name table. It decodes no text, so even a huge table takes a few milliseconds. */
+export function countNameEntries(body: Uint8Array): number {
+  return checkMessage(protobuf.Reader.create(body), body.length, [TABLE_ENTRY, ENTRY.info], 0);
+}
+
+function readEntry(reader: protobuf.Reader): NameEntry {
+  const entry = { host: "", ips: [] as string[], registry: "", shortname: "", namespace: "", altHosts: [] as string[] };
+  const readInfo = (): void => {
+    for (const end = enterMessage(reader); reader.pos < end;) {
+      const tag = reader.uint32();
+      if (tag === INFO.ip) entry.ips.push(reader.string());
+      else if (tag === INFO.registry) entry.registry = reader.string();
+      else if (tag === INFO.shortname) entry.shortname = reader.string();
+      else if (tag === INFO.namespace) entry.namespace = reader.string();
+      else if (tag === INFO.altHost) entry.altHosts.push(reader.string());
+      else skipField(reader, tag);
+    }
+  };
+  for (const end = enterMessage(reader); reader.pos < end;) {
+    const tag = reader.uint32();
+    if (tag === ENTRY.host) entry.host = reader.string();
+    else if (tag === ENTRY.info) readInfo();
+    else skipField(reader, tag);
+  }
+  return entry;
+}
+
+/** Decodes each entry only when it is asked for. The body must have passed {@link countNameEntries}. */
+export function* readNameEntries(body: Uint8Array): Generator<NameEntry, void> {
+  const reader = protobuf.Reader.create(body);
+  while (reader.pos < body.length) {
+    const tag = reader.uint32();
+    if (tag === TABLE_ENTRY) yield readEntry(reader);
+    else skipField(reader, tag);
+  }
+}

@@ -1,0 +1,67 @@
+import { FLAG, HEADER, RCODE, RECORD, TYPE } from "../message/format.ts";
+import type { Query } from "../message/query.ts";
+import { appendOpt, NO_OPTIONS, OPT_BYTES, responseFlags, sizeLimit, startMessage } from "../message/response.ts";
+import { rcodeOf, type Reply } from "./reply.ts";
+
+/** How a reply's TTLs change on their way to the client. */
+export interface Freshness {
+  readonly capSeconds: number;
+  readonly ageSeconds: number;
+  /** It has expired, so every TTL becomes the cap. */
+  readonly stale: boolean;
+}
+
+/** The extended error "Stale Answer", which `dig` prints: https://www.rfc-editor.org/rfc/rfc8914#section-4.4 */
+const STALE_ANSWER_OPTION = Buffer.from([0, 15, 0, 2, 0, 3]);
+
+const RELAYED_FLAGS = FLAG.authoritative | FLAG.truncated | FLAG.rcode;
+
+/** How many records fit. Additional ones go all or none: https://www.rfc-editor.org/rfc/rfc2181#section-9 */
+function countFitting({ records }: Reply, needed: number, room: number): number {
+  if ((records.at(-1)?.end ?? 0) <= room) return records.length;
+  return Math.min(
+    needed,
+    records.findIndex(({ end }) => end > room),
+  );
+}
+
+function relayedFlags(query: Query, reply: Reply, truncated: boolean): number {
+  // AD goes only to a client that asked for it: https://www.rfc-editor.org/rfc/rfc6840#section-5.8
+  const wantsAuthenticData = query.edns?.dnssecOk || query.flags & FLAG.authenticData;
+  const relayed = reply.flags & (RELAYED_FLAGS | (wantsAuthenticData ? FLAG.authenticData : 0));
+  return responseFlags(query.flags, relayed | (truncated ? FLAG.truncated : 0));
+}
+
+function needsOurOpt(query: Query, reply: Reply, room: number): boolean {
+  // FORMERR without OPT is how a client learns to ask again without EDNS.
+  if (!reply.hasOpt && rcodeOf(reply) === RCODE.formatError) return false;
+  // The reply to a personal query keeps the resolver's own OPT record, unless it has to be cut.
+  return !query.personal || (reply.records.at(-1)?.end ?? 0) > room;
+}
+
+/** A resolver's reply as this client's response: its id, its spelling of the question, its size limit. */
+export function relay(query: Query, reply: Reply, { capSeconds, ageSeconds, stale }: Freshness): Buffer {
+  const limit = sizeLimit(query);
+  const edns = needsOurOpt(query, reply, limit) ? query.edns : undefined;
+  const options = stale ? STALE_ANSWER_OPTION : NO_OPTIONS;
+  const optBytes = edns ? OPT_BYTES + options.length : 0;
+  const answers = reply.packet.readUInt16BE(HEADER.answers);
+  const needed = answers + reply.packet.readUInt16BE(HEADER.authorities);
+  const fitting = countFitting(reply, needed, limit - optBytes);
+  const end = reply.records[fitting - 1]?.end ?? query.questionEnd;
+
+  const flags = relayedFlags(query, reply, fitting < needed);
+  const response = startMessage(query, flags, end - query.questionEnd + optBytes);
+  reply.packet.copy(response, query.questionEnd, query.questionEnd, end);
+  response.writeUInt16BE(Math.min(fitting, answers), HEADER.answers);
+  response.writeUInt16BE(Math.max(0, Math.min(fitting, needed) - answers), HEADER.authorities);
+  response.writeUInt16BE(Math.max(0, fitting - needed), HEADER.additionals);
+  for (const { type, fields } of reply.records) {
+    if (fields > end) break;
+    if (type === TYPE.opt) continue;
+    const capped = Math.min(response.readUInt32BE(fields + RECORD.ttl), capSeconds);
+    response.writeUInt32BE(stale ? capSeconds : Math.max(0, capped - ageSeconds), fields + RECORD.ttl);
+  }
+  if (edns) appendOpt(response, edns, 0, options);
+  return response;
+}
