@@ -1,4 +1,5 @@
 import { request as httpRequest, type Agent, type IncomingMessage, type OutgoingHttpHeaders } from "node:http";
+import type { LookupFunction } from "node:net";
 import { formatHostPort, type HostPort } from "../base/address.ts";
 import { formatDuration } from "../base/duration.ts";
 import { AgentError, describeError, errorCode } from "../base/errors.ts";
@@ -25,6 +26,20 @@ export interface HttpReply {
   readonly body: Buffer;
 }
 
+const lookUpLoopback: LookupFunction = (_name, _options, callback) => {
+  const addresses = [
+    { address: "127.0.0.1", family: 4 },
+    { address: "::1", family: 6 },
+  ];
+  process.nextTick(callback, null, addresses);
+};
+
+/**
+ * `localhost` means either loopback address, whatever the hosts file says. Node would give up on the first after
+ * 250 ms, which a busy event loop can use up by itself.
+ */
+const LOCALHOST = { lookup: lookUpLoopback, autoSelectFamily: true, autoSelectFamilyAttemptTimeout: 5000 };
+
 export function describeTarget(target: HttpTarget): string {
   return "socketPath" in target ? target.socketPath : formatHostPort(target);
 }
@@ -45,7 +60,8 @@ export function openHttp(target: HttpTarget, request: HttpRequest): Promise<Inco
   const { path, method = "GET", headers, body, timeoutMs, signal, agent = false } = request;
   return new Promise<IncomingMessage>((resolve, reject) => {
     let reply: IncomingMessage | undefined;
-    const outgoing = httpRequest({ ...target, path, method, headers, signal, agent }, (incoming) => {
+    const dialling = "host" in target && target.host === "localhost" ? LOCALHOST : {};
+    const outgoing = httpRequest({ ...target, ...dialling, path, method, headers, signal, agent }, (incoming) => {
       reply = incoming;
       resolve(incoming);
     });
