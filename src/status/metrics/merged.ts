@@ -1,0 +1,146 @@
+import { once } from "node:events";
+import { Agent, type IncomingMessage, type ServerResponse } from "node:http";
+import { pipeline, type Writable } from "node:stream";
+import { formatHostPort } from "../../base/address.ts";
+import { describeError } from "../../base/errors.ts";
+import type { Logger } from "../../base/log.ts";
+import type { Labels, Metrics } from "../../base/metrics.ts";
+import type { Runtime } from "../../base/runtime.ts";
+import type { MetricsConfig } from "../../config/areas/status.ts";
+import { callerGone } from "../reply.ts";
+import { AppLines, WholeLines } from "./exposition.ts";
+import { declareProcessMetrics } from "./process.ts";
+import { openSource, type Exposition, type ScrapeOptions, type Source } from "./source.ts";
+
+const TIMEOUT_HEADER = "x-prometheus-scrape-timeout-seconds";
+const LONGEST_SCRAPE_MS = 120_000;
+/** Sources get this much of the scraper's time, so that one that hangs does not cost it the others. */
+const SOURCE_SHARE = 0.9;
+
+function sourceTimeoutMs(request: IncomingMessage): number {
+  const scraperMs = Number(request.headers[TIMEOUT_HEADER]) * 1000;
+  return scraperMs > 0 ? Math.min(scraperMs * SOURCE_SHARE, LONGEST_SCRAPE_MS) : LONGEST_SCRAPE_MS;
+}
+
+/** Envoy speaks no OpenMetrics and protobuf cannot be concatenated, so text is the one format that all can share. */
+function sourceHeaders({ headers }: IncomingMessage): ScrapeOptions["headers"] {
+  const passedOn = ["user-agent", TIMEOUT_HEADER].filter((name) => name in headers);
+  return { accept: "text/plain;version=0.0.4", ...Object.fromEntries(passedOn.map((name) => [name, headers[name]])) };
+}
+
+async function beginReply(request: IncomingMessage, response: ServerResponse): Promise<Writable> {
+  response.setHeader("content-type", "text/plain; version=0.0.4; charset=utf-8").setHeader("vary", "Accept-Encoding");
+  if (!/\bgzip\b(?!\s*;\s*q=0(\.0*)?\s*(,|$))/i.test(String(request.headers["accept-encoding"]))) return response;
+  const { constants, createGzip } = await import("node:zlib");
+  const gzip = createGzip({ level: constants.Z_BEST_SPEED });
+  // It fails only when the scraper has gone, which `callerGone` notices.
+  pipeline(gzip, response.setHeader("content-encoding", "gzip"), () => undefined);
+  return gzip;
+}
+
+/** Copies at the scraper's pace, so memory does not follow the size of the scrape. */
+async function copy(from: Exposition, to: Writable, app: AppLines | undefined, signal: AbortSignal): Promise<void> {
+  const lines = new WholeLines();
+  for await (const chunk of from.body) {
+    const whole = lines.take(chunk as Buffer);
+    if (!to.write(app ? app.clean(whole) : whole)) await once(to, "drain", { signal });
+  }
+  if (lines.rest().length > 0 && lines.rest().toString("latin1") !== "# EOF") {
+    if (!from.hasKnownEnd) throw new Error("it closed the connection in the middle of a line");
+    const last = lines.take(Buffer.from("\n"));
+    to.write(app ? app.clean(last) : last);
+  }
+  if (app?.invalidLines) throw new Error("some of its lines are not in Prometheus's format, and were left out");
+}
+
+/** Serves the agent's metrics, then Envoy's, then each app's. A source that fails is left out and counted. */
+export class MergedMetrics {
+  private readonly config: MetricsConfig;
+  private readonly metrics: Metrics;
+  private readonly log: Logger;
+  private readonly agent = new Agent({ keepAlive: true, maxFreeSockets: 2 });
+  private readonly countScrape: () => void;
+  private readonly countFailure: (labels: Labels) => void;
+  /** By source, so that a lasting failure is logged once. */
+  private readonly lastFailures = new Map<string, string>();
+
+  constructor(config: MetricsConfig, { logging, metrics }: Runtime) {
+    this.config = config;
+    this.metrics = metrics;
+    this.log = logging("default");
+    this.countScrape = metrics.counter({ name: "istio_agent_scrapes_total", help: "Scrapes of the merged metrics." });
+    this.countFailure = metrics.counter({
+      name: "istio_agent_scrape_failures_total",
+      help: "Times that a source of the merged metrics (envoy, application or agent) was left out, wholly or in part.",
+      labelNames: ["type"],
+    });
+    declareProcessMetrics(metrics);
+  }
+
+  /** `query` is empty or starts with `?`, and is for Envoy. */
+  async serve(request: IncomingMessage, response: ServerResponse, query: string): Promise<void> {
+    this.countScrape();
+    const signal = callerGone(response);
+    const options = { headers: sourceHeaders(request), timeoutMs: sourceTimeoutMs(request), signal, agent: this.agent };
+    const sources = this.sources(query);
+    const opening = Promise.all(sources.map((source) => this.open(source, options)));
+    // The requests leave on the next turn of the loop. Ours are then rendered while the others work on theirs.
+    await new Promise(setImmediate);
+    const own = await this.renderOwn();
+    const expositions = await opening;
+    const output = await beginReply(request, response);
+    // Rendered again after a failure, so that the scrape that lacks a source also counts it.
+    output.write(expositions.includes(undefined) ? await this.renderOwn() : own);
+    const described = this.config.apps.length > 1 ? new Set<string>() : undefined;
+    for (const [index, source] of sources.entries()) {
+      const exposition = expositions[index];
+      if (!exposition) continue;
+      const app = source.type === "application" ? new AppLines(exposition.isOpenMetrics, described) : undefined;
+      await copy(exposition, output, app, signal).then(
+        () => this.lastFailures.delete(describeSource(source)),
+        (error: unknown) => this.noteFailure(source, error, signal),
+      );
+    }
+    output.end();
+  }
+
+  close(): void {
+    this.agent.destroy();
+  }
+
+  /** Envoy is read from its admin port, which unlike its Prometheus port answers before it has any config. */
+  private sources(query: string): Source[] {
+    const { envoyAdmin, apps } = this.config;
+    const envoy: Source[] = envoyAdmin
+      ? [{ type: "envoy", address: envoyAdmin, path: `/stats/prometheus${query}` }]
+      : [];
+    const toSource = ({ port, path }: MetricsConfig["apps"][number]): Source => {
+      return { type: "application", address: { host: "localhost", port }, path };
+    };
+    return [...envoy, ...apps.map(toSource)];
+  }
+
+  private open(source: Source, options: ScrapeOptions): Promise<Exposition | undefined> {
+    return openSource(source, options).catch((error: unknown) => void this.noteFailure(source, error, options.signal));
+  }
+
+  private renderOwn(): Promise<string> {
+    return this.metrics.render().catch((error: unknown) => {
+      this.countFailure({ type: "agent" });
+      this.log.error(`cannot gather the agent's metrics: ${describeError(error)}`);
+      return "";
+    });
+  }
+
+  private noteFailure(source: Source, error: unknown, callerGone: AbortSignal): void {
+    if (callerGone.aborted) return;
+    this.countFailure({ type: source.type });
+    const [name, reason] = [describeSource(source), describeError(error)];
+    if (this.lastFailures.get(name) !== reason) this.log.warn(`scraping ${name}: ${reason}`);
+    this.lastFailures.set(name, reason);
+  }
+}
+
+function describeSource({ type, address, path }: Source): string {
+  return type === "envoy" ? "Envoy" : `the app at ${formatHostPort(address)}${path}`;
+}

@@ -1,0 +1,50 @@
+import { readdirSync, readFileSync } from "node:fs";
+import type { Metrics } from "../../base/metrics.ts";
+
+/** `/proc` exists on Linux alone. Elsewhere the series is left out. */
+function fromProc(read: () => number): number | undefined {
+  try {
+    const value = read();
+    return Number.isNaN(value) ? undefined : value;
+  } catch {
+    return undefined;
+  }
+}
+
+function numberIn(file: string, pattern: RegExp): number {
+  return Number(pattern.exec(readFileSync(`/proc/self/${file}`, "latin1"))?.[1]);
+}
+
+function cpuSeconds(): number {
+  const { user, system } = process.cpuUsage();
+  return (user + system) / 1e6;
+}
+
+/** The agent's own process, under the names that dashboards made for pilot-agent use. */
+export function declareProcessMetrics(metrics: Metrics): void {
+  const startSeconds = Math.round(Date.now() - process.uptime() * 1000) / 1000;
+  let mostDescriptors: number | undefined;
+  metrics.counterFrom(
+    { name: "istio_agent_process_cpu_seconds_total", help: "CPU time that the agent has used, without Envoy's." },
+    cpuSeconds,
+  );
+  metrics.gauge(
+    { name: "istio_agent_process_resident_memory_bytes", help: "The agent's resident memory, without Envoy's." },
+    () => process.memoryUsage.rss(),
+  );
+  metrics.gauge(
+    { name: "istio_agent_process_virtual_memory_bytes", help: "Address space that the agent has reserved." },
+    () => fromProc(() => numberIn("status", /^VmSize:\s+(\d+)/m) * 1024),
+  );
+  metrics.gauge({ name: "istio_agent_process_open_fds", help: "File descriptors that the agent has open." }, () =>
+    fromProc(() => readdirSync("/proc/self/fd").length),
+  );
+  metrics.gauge(
+    { name: "istio_agent_process_max_fds", help: "File descriptors that the agent may have open." },
+    () => (mostDescriptors ??= fromProc(() => numberIn("limits", /^Max open files\s+(\d+)/m))),
+  );
+  metrics.gauge(
+    { name: "istio_agent_process_start_time_seconds", help: "When the agent started, in seconds of Unix time." },
+    () => startSeconds,
+  );
+}

@@ -1,0 +1,66 @@
+import { once } from "node:events";
+import { connect, isIPv6, type Socket } from "node:net";
+import type { HostPort } from "../../base/address.ts";
+import type { Clock } from "../../base/clock.ts";
+import { formatDuration } from "../../base/duration.ts";
+import { errorCode } from "../../base/errors.ts";
+
+/** What the kernel says when our source address does not exist here, or has no route to the target. */
+const UNUSABLE_SOURCE = ["EADDRNOTAVAIL", "EINVAL", "ENETUNREACH"];
+
+async function open(target: HostPort, localAddress: string | undefined, signal: AbortSignal): Promise<Socket> {
+  signal.throwIfAborted();
+  const family = localAddress === undefined ? 0 : isIPv6(localAddress) ? 6 : 4;
+  const socket = connect({ host: target.host, port: target.port, localAddress, family });
+  try {
+    await once(socket, "connect", { signal });
+    return socket;
+  } catch (error) {
+    socket.destroy();
+    throw error;
+  } finally {
+    // Whoever uses the socket next hears of its errors through a listener of its own.
+    socket.on("error", () => undefined);
+  }
+}
+
+/**
+ * Connects from 127.0.0.6 or ::6, the sources that the capture rules let through. From any other, the probe would be
+ * sent into Envoy, which accepts every connection. Where that source cannot be used, no rule is waiting for it either.
+ */
+export async function dialApp(target: HostPort, signal: AbortSignal): Promise<Socket> {
+  try {
+    return await open(target, isIPv6(target.host) ? "::6" : "127.0.0.6", signal);
+  } catch (error) {
+    const hasNoIpv4Address = errorCode(error) === "ENOTFOUND";
+    if (!hasNoIpv4Address && !UNUSABLE_SOURCE.includes(errorCode(error) ?? "")) throw error;
+    return open(target, undefined, signal);
+  }
+}
+
+/** Runs a probe with a signal that aborts at the time limit, if it is not 0, or with `outer`. */
+export async function withinTime<Result>(
+  clock: Clock,
+  timeoutMs: number,
+  outer: AbortSignal,
+  probe: (signal: AbortSignal) => Promise<Result>,
+): Promise<Result> {
+  const controller = new AbortController();
+  const giveUp = (): void => controller.abort(new Error("the caller gave up waiting"));
+  const timeOut = (): void => controller.abort(new Error(`timed out after ${formatDuration(timeoutMs)}`));
+  const cancel = timeoutMs > 0 ? clock.after(timeoutMs, timeOut) : undefined;
+  if (outer.aborted) giveUp();
+  outer.addEventListener("abort", giveUp);
+  try {
+    return await probe(controller.signal);
+  } catch (error) {
+    throw controller.signal.aborted ? controller.signal.reason : error;
+  } finally {
+    cancel?.();
+    outer.removeEventListener("abort", giveUp);
+  }
+}
+
+export async function probeTcp(target: HostPort, signal: AbortSignal): Promise<void> {
+  (await dialApp(target, signal)).destroy();
+}

@@ -1,0 +1,68 @@
+// One request and its reply, over HTTP/1.1 or HTTP/2.
+import { request, type Agent, type IncomingMessage } from "node:http";
+import type { IncomingHttpHeaders, OutgoingHttpHeaders } from "node:http2";
+import type { Socket } from "node:net";
+import type { Readable } from "node:stream";
+
+/** As much of a body as kubelet reads. */
+const LONGEST_BODY_BYTES = 10 * 1024;
+const LONGEST_HEADERS_BYTES = 1024 * 1024;
+
+export interface Exchange {
+  readonly status: number;
+  /** With the trailers, over HTTP/2. */
+  readonly headers: IncomingHttpHeaders;
+  readonly body: Buffer;
+}
+
+/** Stops reading at the limit, so that an endless body neither fails the probe nor fills memory. */
+async function readStart(stream: Readable): Promise<Buffer> {
+  const chunks: Buffer[] = [];
+  let length = 0;
+  for await (const chunk of stream as AsyncIterable<Buffer>) {
+    chunks.push(chunk);
+    length += chunk.length;
+    if (length >= LONGEST_BODY_BYTES) break;
+  }
+  return Buffer.concat(chunks, Math.min(length, LONGEST_BODY_BYTES));
+}
+
+export async function getOverHttp1(
+  connection: { createConnection: () => Socket } | { agent: Agent; host: string; port: number },
+  path: string,
+  headers: OutgoingHttpHeaders,
+  signal: AbortSignal,
+): Promise<Exchange> {
+  // kubelet accepts sloppy replies, such as lines that end in a bare LF. Nothing here is relayed as HTTP.
+  const parsing = { insecureHTTPParser: true, maxHeaderSize: LONGEST_HEADERS_BYTES };
+  const reply = await new Promise<IncomingMessage>((resolve, reject) => {
+    request({ ...connection, ...parsing, path, headers, signal }, resolve)
+      .on("error", reject)
+      .end();
+  });
+  return { status: reply.statusCode ?? 0, headers: reply.headers, body: await readStart(reply) };
+}
+
+/** Takes over the socket, and closes it. `headers` includes the pseudo-headers. */
+export async function callOverHttp2(
+  socket: Socket,
+  headers: OutgoingHttpHeaders,
+  body: Buffer | undefined,
+  signal: AbortSignal,
+): Promise<Exchange> {
+  const { connect } = await import("node:http2");
+  const session = connect("http://app", { createConnection: () => socket });
+  // The stream fails too, with this as its cause.
+  session.on("error", () => undefined);
+  try {
+    const stream = session.request(headers, { signal, endStream: body === undefined });
+    const received: IncomingHttpHeaders = {};
+    for (const event of ["response", "trailers"]) stream.once(event, (fields) => Object.assign(received, fields));
+    if (body) stream.end(body);
+    const start = await readStart(stream);
+    if (!received[":status"]) throw new Error("the connection closed without an HTTP/2 answer");
+    return { status: Number(received[":status"]), headers: received, body: start };
+  } finally {
+    session.destroy();
+  }
+}

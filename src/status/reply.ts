@@ -1,0 +1,24 @@
+import type { ServerResponse } from "node:http";
+
+export function reply(response: ServerResponse, status: number, body: string | Buffer, type = "text/plain"): void {
+  response.writeHead(status, {
+    "content-type": `${type}; charset=utf-8`,
+    "content-length": Buffer.byteLength(body),
+    "x-content-type-options": "nosniff",
+  });
+  response.end(body);
+}
+
+export function replyJson(response: ServerResponse, status: number, value: object): void {
+  reply(response, status, JSON.stringify(value), "application/json");
+}
+
+/** Aborts if the caller goes away before it has its answer. */
+export function callerGone(response: ServerResponse): AbortSignal {
+  const controller = new AbortController();
+  if (response.destroyed) controller.abort();
+  response.once("close", () => {
+    if (!response.writableFinished) controller.abort();
+  });
+  return controller.signal;
+}
