@@ -17,6 +17,8 @@ export interface ProxyFlags {
   readonly serviceCluster: string;
   readonly stsPort: number;
   readonly logAsJson: boolean;
+  /** The flags that were given and have no effect, unknown ones included. */
+  readonly ignored?: readonly string[];
 }
 
 /** ProxyConfig with every layer merged. Paths stay as given, relative to the working directory. */
@@ -36,6 +38,8 @@ export interface ProxyConfig {
   readonly proxyMetadata: Readonly<Record<string, string>>;
   /** All of it, type-checked, in canonical proto JSON: camelCase, enum names, `"45s"`, zero values left out. */
   readonly json: JsonObject;
+  /** The `source` of a problem with a field such as `tracing.zipkin`: it names the layer that set the field. */
+  readonly sourceOf: (path: string) => string;
 }
 
 export interface Workload {
@@ -62,6 +66,12 @@ export interface Listeners {
   readonly localHost: string;
   /** `HOLDFAST_BIND_ADDRESS`: the one address that takes the place of the wildcard. */
   readonly bindAddress: string | undefined;
+  /** Envoy's own listeners bind both address families. */
+  readonly dualStack: boolean;
+  /** Where to reach the status server. */
+  readonly statusHost: string;
+  /** Where to reach Envoy's Prometheus port. */
+  readonly envoyPrometheusHost: string;
   readonly envoyStatusPort: number;
   readonly envoyPrometheusPort: number;
   /** The secure metrics ports that are set. */

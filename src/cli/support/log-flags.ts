@@ -1,0 +1,88 @@
+import { openSync, writeSync } from "node:fs";
+import { InvalidArgumentError, Option, type Command } from "commander";
+import { AgentError, describeError } from "../../base/errors.ts";
+import { createLogging, LOG_LEVELS, type Logging, type LogLevel } from "../../base/log.ts";
+import { addSwitch } from "./go-flags.ts";
+
+interface LogFlags {
+  readonly log_output_level?: ReadonlyMap<string, LogLevel>;
+  readonly log_as_json?: boolean;
+  readonly log_target?: readonly string[];
+}
+
+type Write = (line: string) => void;
+
+/** They shape the Go runtime's own logging. They are accepted so that a Pod spec with them still starts. */
+const FLAGS_WITHOUT_EFFECT = ["log_caller", "log_stacktrace_level", "vklog"];
+
+/** Reads `scope:level,...`. A bare level is that of the scope `default`, and `all` overrides what came before it. */
+export function parseLogLevels(text: string): Map<string, LogLevel> {
+  const levels = new Map<string, LogLevel>();
+  for (const item of text.split(",").filter((part) => part.trim() !== "")) {
+    const [, scope = "default", name] = /^(?:([^:]*):)?(.*)$/s.exec(item.trim()) ?? [];
+    const level = LOG_LEVELS.find((known) => known === name);
+    if (!level) throw new InvalidArgumentError(`Expected scope:level, with a level from ${LOG_LEVELS.join(", ")}.`);
+    if (scope === "all") levels.clear();
+    levels.set(scope, level);
+  }
+  return levels;
+}
+
+export function addLogOptions(command: Command): Command {
+  if (command.options.some((option) => option.long === "--log_as_json")) return command;
+  const addTarget = (target: string, earlier: string[] = []): string[] => [...earlier, target];
+  command
+    .option(
+      "--log_output_level <levels>",
+      "levels by scope, as in default:info,xdsproxy:debug or all:warn",
+      parseLogLevels,
+    )
+    .option("--log_target <path>", "stdout (the default), stderr or a file; may be repeated", addTarget);
+  for (const name of FLAGS_WITHOUT_EFFECT) command.addOption(new Option(`--${name} <value>`).hideHelp());
+  return addSwitch(command, "--log_as_json", "log one JSON object on each line");
+}
+
+function writeToStream(stream: NodeJS.WriteStream): Write {
+  // A log collector that goes away must not take the sidecar with it.
+  stream.on("error", () => undefined);
+  return (line) => void stream.write(line);
+}
+
+function writeToFile(path: string): Write {
+  let descriptor: number;
+  try {
+    descriptor = openSync(path, "a");
+  } catch (cause) {
+    throw new AgentError("LOG_TARGET_UNUSABLE", `cannot open the log ${path}: ${describeError(cause)}`, {
+      remedy: "Point --log_target at a file that the agent's user can write, or at stdout.",
+      cause,
+    });
+  }
+  return (line) => {
+    try {
+      writeSync(descriptor, line);
+    } catch {
+      // A full disk costs log lines, not traffic, and there is nowhere left to report it.
+    }
+  };
+}
+
+function openTarget(target: string): Write {
+  return target === "stdout" || target === "stderr" ? writeToStream(process[target]) : writeToFile(target);
+}
+
+/** Call it once for a command. One whose result goes to stdout passes `stderr` as the default target. */
+export function loggingOf(command: Command, defaultTarget: "stdout" | "stderr" = "stdout"): Logging {
+  const flags = command.opts<LogFlags>();
+  const targets = (flags.log_target ?? [defaultTarget]).map(openTarget);
+  const logging = createLogging({
+    levels: flags.log_output_level ?? new Map(),
+    json: flags.log_as_json ?? false,
+    write: (line) => targets.forEach((write) => write(line)),
+  });
+  const ignored = FLAGS_WITHOUT_EFFECT.filter((name) => command.getOptionValue(name));
+  if (ignored.length > 0) {
+    logging("default").warn(`ignoring --${ignored.join(", --")}: Holdfast logs no callers, stack traces or klog lines`);
+  }
+  return logging;
+}

@@ -1,0 +1,37 @@
+import { Option, type Command } from "commander";
+import { dump } from "js-yaml";
+import { HOLDFAST_VERSION, ISTIO_VERSION } from "../base/version.ts";
+import { newCommand, runner } from "./support/command.ts";
+import { addSwitch } from "./support/go-flags.ts";
+import { addLogOptions } from "./support/log-flags.ts";
+
+interface VersionFlags {
+  readonly short?: boolean;
+  readonly output?: "json" | "yaml";
+}
+
+/** Scripts made for pilot-agent compare `version` with Istio's releases, so it holds the one that we match. */
+function describeVersion({ short, output }: VersionFlags): string {
+  const clientVersion = {
+    version: ISTIO_VERSION,
+    revision: `holdfast-${HOLDFAST_VERSION}`,
+    golang_version: "none",
+    status: "unknown",
+    tag: ISTIO_VERSION,
+    holdfast_version: HOLDFAST_VERSION,
+    node_version: process.version,
+  };
+  if (output === "json") return `${JSON.stringify({ clientVersion }, null, 2)}\n`;
+  if (output === "yaml") return dump({ clientVersion });
+  const details = short ? "" : ` (Holdfast ${HOLDFAST_VERSION}, Node.js ${process.version})`;
+  return `client version: ${ISTIO_VERSION}${details}\n`;
+}
+
+export function command(): Command {
+  const version = newCommand("version")
+    .addOption(new Option("-o, --output <format>", "print it as data").choices(["json", "yaml"]))
+    .action((flags: VersionFlags) => void process.stdout.write(describeVersion(flags)));
+  return addLogOptions(addSwitch(version, "-s, --short", "print only the Istio release that Holdfast matches"));
+}
+
+export const run = runner(command);

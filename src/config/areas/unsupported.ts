@@ -1,0 +1,48 @@
+import type { ConfigContext } from "../context.ts";
+import { text } from "../setting.ts";
+
+const NO_CLOUD = "Not supported: Holdfast never asks a cloud for metadata. Setting it gives a warning.";
+const GO_ONLY = "No effect: it tunes the Go runtime. The stock Pod sets it, so it gives no warning.";
+
+/** The variables of pilot-agent that have no effect here. */
+export const unsupportedSettings = {
+  cloudPlatform: text("CLOUD_PLATFORM", "", "Only `none` is supported. Any other value gives a warning."),
+  gcpMetadata: text("GCP_METADATA", "", NO_CLOUD),
+  gcpZone: text("GCP_ZONE", "", NO_CLOUD),
+  gcpQuotaProject: text("GCP_QUOTA_PROJECT", "", NO_CLOUD),
+  gceMetadataHost: text("GCE_METADATA_HOST", "", NO_CLOUD),
+  goMemoryLimit: text("GOMEMLIMIT", "", GO_ONLY),
+  goThreads: text("GOMAXPROCS", "", GO_ONLY),
+  goDebug: text("GODEBUG", "", "No effect: it tunes the Go runtime. Asking for FIPS mode in it gives a warning."),
+};
+
+type Inputs = Pick<ConfigContext, "env" | "problems" | "flags">;
+
+function warnOfCloudSettings({ env, problems }: Inputs): void {
+  const { cloudPlatform, gcpMetadata, gcpZone, gcpQuotaProject, gceMetadataHost } = unsupportedSettings;
+  const given = [gcpMetadata, gcpZone, gcpQuotaProject, gceMetadataHost].filter((setting) => env.get(setting) !== "");
+  if (!["", "none"].includes(env.get(cloudPlatform).toLowerCase())) given.unshift(cloudPlatform);
+  for (const { name } of given) {
+    problems.warn({
+      source: `variable ${name}`,
+      message: "it has no effect, since Holdfast reads no cloud metadata",
+      remedy: "Unset it. For a locality, set the label topology.istio.io/locality to region.zone.subzone.",
+    });
+  }
+}
+
+export function reportUnsupported(inputs: Inputs): void {
+  const { env, flags, problems } = inputs;
+  warnOfCloudSettings(inputs);
+  if (/(^|,)fips140=(on|only)/.test(env.get(unsupportedSettings.goDebug))) {
+    problems.warn({
+      source: "variable GODEBUG",
+      message: "fips140 has no effect, since Holdfast is not a Go program",
+      remedy: "Set COMPLIANCE_POLICY to limit TLS, and run a Node.js build with a validated OpenSSL.",
+    });
+  }
+  if (flags.ignored?.length) {
+    const message = `ignoring ${flags.ignored.join(", ")}`;
+    problems.warn({ source: "command line", message, remedy: 'Run "holdfast proxy --help" for the flags that apply.' });
+  }
+}
