@@ -1,0 +1,64 @@
+import { pipeline } from "node:stream/promises";
+import { text } from "node:stream/consumers";
+import { Option, type Command } from "commander";
+import { openHttp } from "../admin/http-client.ts";
+import { formatHostPort, type HostPort } from "../base/address.ts";
+import { AgentError, describeError, errorCode } from "../base/errors.ts";
+import { requestPath } from "../config/areas/probe.ts";
+import { newCommand, runner } from "./support/command.ts";
+import { sidecarPort } from "./support/local-port.ts";
+import { addLogOptions } from "./support/log-flags.ts";
+
+/** Someone who may only run this command must not be able to reach the app's ports with it. */
+const ALLOWED_PORTS = ["15000", "15004", "15020", "15021"];
+const TIMEOUT_MS = 60_000;
+
+function targetOf(port: number): HostPort {
+  const exposed = sidecarPort(port);
+  // The status port serves its local-only routes on loopback, also when it is bound to another address besides.
+  const isExposed = port === 15021 || (port === 15020 && exposed.host.startsWith("127."));
+  return isExposed ? exposed : { host: "localhost", port };
+}
+
+async function request(
+  method: string,
+  path: string,
+  body: string | undefined,
+  flags: { debugPort: string },
+): Promise<void> {
+  const target = targetOf(Number(flags.debugPort));
+  const reply = await openHttp(target, { method, path: requestPath(path), body, timeoutMs: TIMEOUT_MS }).catch(
+    (cause: unknown) => {
+      if (errorCode(cause) !== "ECONNREFUSED") throw cause;
+      const remedy = "Run this inside a running sidecar's container, and check --debug-port.";
+      throw new AgentError("NOT_RUNNING", describeError(cause), { remedy, cause });
+    },
+  );
+  const status = reply.statusCode ?? 0;
+  // Envoy answers an unknown path with 404 and its list of paths, which is worth printing.
+  if (status >= 400 && status !== 404) {
+    const words = (await text(reply)).trim();
+    throw new AgentError("HTTP_STATUS", `${formatHostPort(target)} answered with status code ${status}: ${words}`);
+  }
+  try {
+    // Tools parse stdout, so it holds the body, a newline and nothing else.
+    await pipeline(reply, process.stdout, { end: false });
+    process.stdout.write("\n");
+  } catch (cause) {
+    // A reader such as `head` has seen enough.
+    if (errorCode(cause) === "EPIPE") return;
+    throw new AgentError("ANSWER_CUT", `the answer was cut short: ${describeError(cause)}`, { cause });
+  }
+}
+
+export function command(): Command {
+  const debugPort = new Option("--debug-port <port>", "15000 is Envoy's admin port, and 15020 the agent's");
+  const requesting = newCommand("request")
+    .argument("<method>", "GET or POST")
+    .argument("<path>", "such as config_dump or 'stats?usedonly'")
+    .argument("[body]")
+    .addOption(debugPort.choices(ALLOWED_PORTS).default("15000"));
+  return addLogOptions(requesting).action(request);
+}
+
+export const run = runner(command);

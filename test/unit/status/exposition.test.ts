@@ -1,0 +1,84 @@
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { AppLines, WholeLines } from "../../../src/status/metrics/exposition.ts";
+
+const clean = (text, lines = new AppLines(false)) => lines.clean(Buffer.from(text)).toString();
+
+const VALID = String.raw`# HELP orders_total Orders, "all" of them.
+# TYPE orders_total counter
+orders_total{shop="Zürich … 東京",path="C:\\a \"b\" } # c\n",} 1.5e+06 1700000000000
+
+# A comment.
+orders_total { shop = "" } 3
+job:latency:mean{} NaN
+lowest	-Inf
+`;
+
+const OPEN_METRICS = String.raw`# HELP orders \"Orders\".
+# TYPE orders counter
+orders_total{note="a # {b}"} 3 1700000000.25 # {trace_id="abc"} 1.0 1700000000
+orders_created{note="a # {b}"} 1700000000.0
+# TYPE wait_seconds histogram
+# UNIT wait_seconds seconds
+wait_seconds_bucket{le="+Inf"} 2 # {trace_id="abc"} 0.5
+wait_seconds_count 2
+# TYPE build info
+build_info{version="1"} 1
+# TYPE odd unknown
+odd 1
+# EOF
+`;
+
+const AS_TEXT = `# HELP orders_total "Orders".
+# TYPE orders_total counter
+orders_total{note="a # {b}"} 3 1700000000250
+# TYPE wait_seconds histogram
+wait_seconds_bucket{le="+Inf"} 2
+wait_seconds_count 2
+# TYPE build_info gauge
+build_info{version="1"} 1
+# TYPE odd untyped
+odd 1
+`;
+
+test.for([
+  ["valid text passes unchanged", VALID, false, VALID],
+  ["OpenMetrics becomes text", OPEN_METRICS, true, AS_TEXT],
+])("%s, wherever the chunks end", ([, input, isOpenMetrics, expected]) => {
+  const bytes = Buffer.from(input);
+  const check = (cuts) => {
+    const [whole, app] = [new WholeLines(), new AppLines(isOpenMetrics)];
+    const ends = [...cuts.sort((a, b) => a - b), bytes.length];
+    const chunks = ends.map((end, index) => app.clean(whole.take(bytes.subarray(ends[index - 1] ?? 0, end))));
+    expect(Buffer.concat(chunks).toString()).toBe(expected);
+    expect(app.invalidLines).toBe(0);
+  };
+  fc.assert(fc.property(fc.array(fc.nat(bytes.length)), check));
+});
+
+test("a byte order mark, CRLF, indentation and a stray end marker are repaired", () => {
+  const app = new AppLines(false);
+  expect(clean("\uFEFF# TYPE a gauge \r\na 1\r\n  b 2\n# EOF\n", app)).toBe("# TYPE a gauge\na 1\nb 2\n");
+  expect(app.invalidLines).toBe(0);
+});
+
+test.for(["<!doctype html>", '{"status":"ok"}', "a", "a1", 'a{b="c} 1', "a{b=c} 1", "a one", "# TYPE a meter"])(
+  "%s is left out, and its neighbours stay",
+  (line) => {
+    const app = new AppLines(false);
+    expect(clean(`before 1\n${line}\nafter 2\n`, app)).toBe("before 1\nafter 2\n");
+    expect(app.invalidLines).toBe(1);
+  },
+);
+
+test("a metric that two apps share is described once", () => {
+  const described = new Set();
+  const app = (name) => clean(`# HELP up Up.\n# TYPE up gauge\nup{app="${name}"} 1\n`, new AppLines(false, described));
+  expect(app("a") + app("b")).toBe('# HELP up Up.\n# TYPE up gauge\nup{app="a"} 1\nup{app="b"} 1\n');
+});
+
+test("a line without end is refused rather than kept", () => {
+  const lines = new WholeLines();
+  lines.take(Buffer.alloc(2 ** 20, "a"));
+  expect(() => lines.take(Buffer.from("a"))).toThrow(/more than 1 MiB/);
+});
