@@ -52,6 +52,13 @@ export function wrapText(text: string, width: number): string[] {
   return lines;
 }
 
+/** A label, and text beside it. It wraps on a terminal, and stays on one line in a pipe, where `grep` wants it whole. */
+export function labelled(label: string, text: string, labelWidth: number): string {
+  const width = process.stdout.isTTY ? Math.min(process.stdout.columns || 80, WIDEST_COLUMN) : Infinity;
+  const lines = wrapText(text, width - labelWidth);
+  return lines.map((line, index) => `${(index === 0 ? label : "").padEnd(labelWidth)}${line}\n`).join("");
+}
+
 /** Writes to standard output. A reader that leaves early, such as `head`, is not an error. */
 export function print(text: string): Promise<void> {
   return new Promise((resolve, reject) => {

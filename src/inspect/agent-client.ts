@@ -1,0 +1,65 @@
+import type { AgentStatus } from "../admin/agent-status.ts";
+import { callHttp } from "../admin/http-client.ts";
+import { type AgentLocation, locateAgent } from "../admin/locate.ts";
+import { formatHostPort, type HostPort } from "../base/address.ts";
+import { AgentError, describeError } from "../base/errors.ts";
+import type { Variables } from "../config/environment.ts";
+import type { Dump, Section } from "./dump/dump.ts";
+import { loadLive } from "./dump/load.ts";
+import { hasField } from "./dump/message.ts";
+import { redact } from "./redact.ts";
+
+const STATUS_TIMEOUT_MS = 10_000;
+const WHERE_TO_RUN = "Run this in the sidecar's container, or give --dir the directory that the agent was started in";
+
+/** With `--dir`, a guess at the usual ports could describe another agent of the same host. */
+export async function findAgent(directory: string | undefined, variables: Variables): Promise<AgentLocation> {
+  const location = await locateAgent(directory, variables);
+  if (location.found || directory === undefined) return location;
+  throw new AgentError("NO_AGENT", `no agent has run in ${location.directory}`, {
+    remedy: "Give --dir the directory that the agent was started in.",
+  });
+}
+
+function parseStatus(body: Buffer): AgentStatus | undefined {
+  try {
+    const value: unknown = JSON.parse(body.toString());
+    return hasField(value, "config", "source") ? (value as AgentStatus) : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** The agent's status, redacted: it quotes Envoy's rejections. */
+export async function readStatus({ statusAddress }: AgentLocation): Promise<AgentStatus> {
+  if (statusAddress.port === 0) {
+    throw new AgentError("NO_STATUS_SERVER", "this agent's status server is off", {
+      remedy: "Set statusPort in its proxy config.",
+    });
+  }
+  const reply = await callHttp(statusAddress, { path: "/holdfast/status", timeoutMs: STATUS_TIMEOUT_MS }).catch(
+    (cause: unknown) => {
+      throw new AgentError("NO_AGENT", describeError(cause), {
+        remedy: `Is the agent running? ${WHERE_TO_RUN}.`,
+        cause,
+      });
+    },
+  );
+  const status = reply.status === 200 ? parseStatus(reply.body) : undefined;
+  if (status) return redact(status);
+  const message = `${formatHostPort(statusAddress)} answered with status ${reply.status}, and not as Holdfast does`;
+  throw new AgentError("NOT_HOLDFAST", message, { remedy: "Check that this sidecar runs Holdfast, not pilot-agent." });
+}
+
+export async function readEnvoy(admin: HostPort | undefined, sections?: readonly Section[]): Promise<Dump> {
+  if (!admin) {
+    throw new AgentError("NO_ENVOY", "this agent runs no Envoy", { remedy: "To read a saved dump, give -f FILE." });
+  }
+  return loadLive(admin, sections).catch((cause: unknown) => {
+    if (!(cause instanceof AgentError) || cause.remedy) throw cause;
+    throw new AgentError(cause.code, `cannot read Envoy's config: ${cause.message}`, {
+      remedy: `"holdfast status" says whether Envoy is running. ${WHERE_TO_RUN}, or give -f a saved dump.`,
+      cause,
+    });
+  });
+}

@@ -1,0 +1,95 @@
+import type { AgentStatus } from "../../admin/agent-status.ts";
+import { count, listSome, sentence } from "../wording.ts";
+import { checkWorkloadCertificate } from "./certificates.ts";
+import { checkControlPlane } from "./control-plane.ts";
+import type { Finding } from "./finding.ts";
+import { checkRejection } from "./rejections.ts";
+import { checkWasmFailures } from "./wasm.ts";
+
+function* checkReadiness({ ready, blockers, nodeId }: AgentStatus): Iterable<Finding> {
+  if (ready) return;
+  yield {
+    severity: "error",
+    code: "not-ready",
+    resource: nodeId,
+    summary: "The sidecar is not ready.",
+    detail: blockers.map(sentence).join(" "),
+    effect: "Kubernetes sends the Pod no traffic.",
+    fix: "Mend what it waits for. The other findings, and the agent's log, say why it has not come.",
+  };
+}
+
+function* checkEnvoy({ envoy }: AgentStatus): Iterable<Finding> {
+  if (!envoy || envoy.restarts === 0) return;
+  yield {
+    severity: envoy.state === "restarting" ? "warning" : "note",
+    code: "envoy-restarted",
+    resource: "Envoy",
+    summary: `Envoy has been restarted ${count(envoy.restarts, "time")}.`,
+    detail: envoy.lastExit && sentence(`Its last end: ${envoy.lastExit}`),
+    effect: "Each restart resets the open connections.",
+    fix: "holdfast history says when. Look for a backtrace in the log, and compare Envoy's memory with its limit.",
+  };
+}
+
+function* checkState({ state, config, certificate }: AgentStatus): Iterable<Finding> {
+  const effect = "Nothing now. A restart while the control plane is down would leave the sidecar unready.";
+  const resource = state.directory ?? "saved state";
+  if (state.writeError) {
+    yield {
+      severity: "warning",
+      code: "state-not-saved",
+      resource,
+      summary: "State cannot be saved.",
+      detail: sentence(state.writeError),
+      effect,
+      fix: "Free space on that volume or correct its permissions, or point HOLDFAST_STATE_DIR at another.",
+    };
+  } else if (state.directory === null) {
+    const fix = "To outlast a restart, point HOLDFAST_STATE_DIR at a writable volume.";
+    yield { severity: "note", code: "state-in-memory", resource, summary: "State is kept in memory.", effect, fix };
+  } else if (!state.savesKeys && certificate?.source === "ca") {
+    const fix =
+      "Mount the proxy's config directory in memory, as the stock Pod does, or set HOLDFAST_SAVE_KEYS=always.";
+    yield { severity: "note", code: "key-not-saved", resource, summary: "The workload key is not saved.", effect, fix };
+  }
+  if (config.refusal) {
+    yield {
+      severity: config.source === "none" ? "warning" : "note",
+      code: "state-refused",
+      resource,
+      summary: "Saved config was not used.",
+      detail: sentence(config.refusal),
+      effect: "This start depends on the control plane.",
+      fix: "None is needed once the control plane answers: its config is then saved anew.",
+    };
+  }
+}
+
+function* checkResolvers({ dns }: AgentStatus): Iterable<Finding> {
+  const failing = dns?.resolvers.filter(({ healthy }) => !healthy).map(({ address }) => address) ?? [];
+  if (failing.length === 0) return;
+  const allFail = failing.length === dns?.resolvers.length;
+  yield {
+    severity: allFail ? "warning" : "note",
+    code: "resolver-failing",
+    resource: listSome(failing),
+    summary: allFail ? "No DNS resolver answers." : "A DNS resolver does not answer.",
+    effect: allFail ? "Mesh names resolve. Others fail, unless an earlier answer is cached." : "The others are used.",
+    fix: "Check the cluster's DNS service, and any NetworkPolicy on port 53.",
+  };
+}
+
+/** All that the agent's own status shows, without a look at Envoy's config. */
+export function checkAgent(status: AgentStatus): Finding[] {
+  return [
+    ...checkReadiness(status),
+    ...status.rejections.map(checkRejection),
+    ...checkWorkloadCertificate(status.certificate),
+    ...checkControlPlane(status),
+    ...checkWasmFailures(status.wasmFailures),
+    ...checkEnvoy(status),
+    ...checkState(status),
+    ...checkResolvers(status),
+  ];
+}

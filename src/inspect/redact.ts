@@ -1,0 +1,86 @@
+// Envoy hides the fields that its schema marks as sensitive, and no others: a token in a header, a pull secret in a
+// Wasm VM's environment and a key inside a filter's own config all reach its dump. Everything we print passes here.
+
+export const REDACTED = "[redacted]";
+
+/** Tested on a name in lower case with its separators removed, so `privateKey` and `X-Api-Key` both match. */
+const SECRET_NAME =
+  /(privatekey|pkcs12|password|passwd|passphrase|token|secret|secretkey|apikey|accesskey|sessionticketkeys|credentials?|authorization|cookie)s?(bin)?$/;
+/** Beside a secret's value, these say only what it is called and where it is kept. */
+const HARMLESS_FIELDS = new Set(["@type", "name", "filename", "environment_variable", "environmentVariable"]);
+/** A header, a query parameter or a variable is a message that has its name in one of these. */
+const NAMING_FIELDS = ["key", "name", "header_name", "headerName"];
+/** These only wrap what a dump reports, or point at a secret that is kept elsewhere. */
+const WRAPPER_FIELD = /^(dynamic(active|warming)secrets|staticsecrets|secrets|(call|channel)credentials)$/;
+const REFERENCE_FIELDS = ["sds_config", "sdsConfig"];
+
+const PRIVATE_KEY_BLOCK = /-----BEGIN [A-Z0-9 ]*PRIVATE KEY-----[\s\S]*?(-----END [A-Z0-9 ]*PRIVATE KEY-----|$)/g;
+const TEXT_RULES: readonly (readonly [RegExp, string])[] = [
+  [PRIVATE_KEY_BLOCK, REDACTED],
+  [/\beyJ[\w-]{5,}\.eyJ[\w-]{5,}\.[\w-]*/g, REDACTED],
+  [/\b(Bearer|Basic) (?![a-z]+\b(?![=.~+/-]))[\w.~+/=-]{6,}/g, `$1 ${REDACTED}`],
+  [/(:\/\/)[^/\s@"]+@/g, `$1${REDACTED}@`],
+  [/([?&][\w-]{0,40}(?:token|secret|key|password|signature|sig|credential)=)[^&\s"]+/gi, `$1${REDACTED}`],
+  // JSON inside a string, such as a plugin's configuration or a JWK, and Envoy's text form of a rejected message.
+  [/((?:token|secret|password|api_?key|"auth|"k|"d|"p|"q|"dp|"dq|"qi)"?\s*[:=]\s*")(?:[^"\\]|\\.)+/gi, `$1${REDACTED}`],
+  [/(key: "[\w-]{0,60}(?:token|secret|authorization|api-key|cookie)"\s+value: ")(?:[^"\\]|\\.)+/gi, `$1${REDACTED}`],
+];
+
+function simplify(name: string): string {
+  return name.toLowerCase().replace(/[^a-z0-9]/g, "");
+}
+
+/** Whether a field, header or variable of this name holds a credential. */
+export function isSecretName(name: string): boolean {
+  return SECRET_NAME.test(simplify(name));
+}
+
+function isEncodedKey(text: string): boolean {
+  return text.length > 100 && /^[\w+/=-]+$/.test(text) && Buffer.from(text, "base64").includes("PRIVATE KEY-----");
+}
+
+/** Free text, such as Envoy's reason for a rejection, without the keys and tokens that it may quote. */
+export function redactText(text: string): string {
+  if (isEncodedKey(text)) return REDACTED;
+  return TEXT_RULES.reduce((result, [pattern, replacement]) => result.replace(pattern, replacement), text);
+}
+
+function isObject(value: unknown): value is Record<string, unknown> {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}
+
+/** The `Secret` resource, whose certificates are worth showing, and not a field that merely has its name. */
+function isSecretResource(value: unknown): boolean {
+  const kinds = ["tls_certificate", "tlsCertificate", "validation_context", "validationContext"];
+  return isObject(value) && kinds.some((kind) => kind in value);
+}
+
+function holdsSecret(field: string, value: unknown): boolean {
+  if (!isSecretName(field) || WRAPPER_FIELD.test(simplify(field)) || isSecretResource(value)) return false;
+  return !(isObject(value) && REFERENCE_FIELDS.some((reference) => reference in value));
+}
+
+function isSecretPair(message: Record<string, unknown>): boolean {
+  const isResource = "@type" in message || Object.keys(message).length > 4 || "secret" in message;
+  return (
+    !isResource && NAMING_FIELDS.some((field) => typeof message[field] === "string" && isSecretName(message[field]))
+  );
+}
+
+function redactValue(value: unknown, hidden: boolean): unknown {
+  if (typeof value === "string") return hidden ? REDACTED : redactText(value);
+  if (Array.isArray(value)) return value.map((item) => redactValue(item, hidden));
+  if (!isObject(value)) return value;
+  const isPair = isSecretPair(value);
+  const redactField = ([field, inner]: [string, unknown]): [string, unknown] => {
+    const isLabel = HARMLESS_FIELDS.has(field) || (isPair && NAMING_FIELDS.includes(field));
+    const hide = hidden || holdsSecret(field, inner) || (isPair && /value|match$/i.test(field));
+    return [field, redactValue(inner, hide && !isLabel)];
+  };
+  return Object.fromEntries(Object.entries(value).map(redactField));
+}
+
+/** A copy of a JSON value, of the same shape, with every key, token and pull secret replaced. */
+export function redact<Value>(value: Value): Value {
+  return redactValue(value, false) as Value;
+}

@@ -1,0 +1,94 @@
+import type { AgentStatus } from "../admin/agent-status.ts";
+import { checkAgent } from "./doctor/agent.ts";
+import { type Finding, isProblem, ranked } from "./doctor/finding.ts";
+import { labelled, safeText } from "./terminal.ts";
+import { count, formatSeconds, listSome } from "./wording.ts";
+
+/** These keep the whole on a screen of 24 lines, on any but the worst of days. */
+const MOST_PROBLEMS = 4;
+const LONGEST_PROBLEM = 190;
+const LABEL_WIDTH = 15;
+
+export interface Verdict {
+  readonly level: "OK" | "DEGRADED" | "NOT READY";
+  readonly text: string;
+}
+
+export function verdictOf(status: AgentStatus, findings: readonly Finding[]): Verdict {
+  const { source } = status.config;
+  const problems = findings.filter(isProblem);
+  if (!status.ready) return { level: "NOT READY", text: status.blockers[0] ?? "the sidecar is starting" };
+  const serving = source === "none" ? "ready" : `serving ${source} config`;
+  if (problems.length === 0) return { level: "OK", text: serving };
+  return { level: "DEGRADED", text: `${serving}, with ${count(problems.length, "problem")}` };
+}
+
+function describeConfig({ config, pin, guard, rejections }: AgentStatus): string {
+  const revision = pin?.revision ?? (guard?.holding ? guard.baseRevision : undefined);
+  return [
+    revision === undefined ? config.source : `${config.source} at revision ${revision}`,
+    ...(config.ageSeconds > 0 ? [`last confirmed ${formatSeconds(config.ageSeconds)} ago`] : []),
+    ...(rejections.length > 0 ? [count(rejections.length, "standing rejection")] : []),
+  ].join(", ");
+}
+
+function describeUpstream({ upstream: { address, connected, cause, downSeconds = 0 } }: AgentStatus): string {
+  return `${address}, ${connected ? "connected" : `down for ${formatSeconds(downSeconds)} (${cause ?? "connecting"})`}`;
+}
+
+function describeCertificate({ certificate }: AgentStatus): string {
+  if (!certificate) return "none held by the agent";
+  const { identity, expiresInSeconds: seconds, source } = certificate;
+  const life = seconds > 0 ? `expires in ${formatSeconds(seconds)}` : `expired ${formatSeconds(-seconds)} ago`;
+  return `${identity}, ${life}${{ ca: "", saved: " (saved)", file: " (from files)" }[source]}`;
+}
+
+function describeSaved({ saved, state }: AgentStatus): string {
+  if (!saved) return state.directory === null ? "nothing: state is kept in memory" : "nothing yet";
+  const later = saved.overlay ? " and later changes" : "";
+  const key = state.savesKeys ? "with" : "without";
+  return `revision ${saved.revision}${later}, taken ${saved.takenAt.replace(/\.\d+Z$/, "Z")}, ${key} the key`;
+}
+
+function describeDns({ table, names, resolvers }: NonNullable<AgentStatus["dns"]>): string {
+  const healthy = resolvers.filter((resolver) => resolver.healthy).length;
+  const known = table === "none" ? "no name table" : `${count(names, "name")} (${table})`;
+  return `${known}, ${resolvers.length > 0 ? `${healthy} of ${count(resolvers.length, "resolver")} healthy` : "no resolver"}`;
+}
+
+/** A label and a line for each part of the sidecar. */
+export function factsOf(status: AgentStatus): [label: string, text: string][] {
+  const { envoy, dns } = status;
+  const facts = {
+    Config: describeConfig(status),
+    "Control plane": describeUpstream(status),
+    Certificate: describeCertificate(status),
+    Saved: describeSaved(status),
+    Envoy: envoy && `${envoy.state}, ${count(envoy.restarts, "restart")}`,
+    DNS: dns && describeDns(dns),
+    Agent: `Holdfast ${status.version}, up ${formatSeconds(status.uptimeSeconds)}`,
+    Node: status.nodeId,
+  };
+  return Object.entries(facts).flatMap(([label, text]): [string, string][] => (text ? [[label, text]] : []));
+}
+
+function formatProblem({ summary, detail }: Finding): string {
+  const text = detail ? `${summary} ${detail}` : summary;
+  return labelled("  -", text.length > LONGEST_PROBLEM ? `${text.slice(0, LONGEST_PROBLEM - 3)}...` : text, 4);
+}
+
+export function formatStatus(status: AgentStatus): string {
+  const findings = ranked(checkAgent(status));
+  const { level, text } = verdictOf(status, findings);
+  const problems = findings.filter(({ code }) => code !== "not-ready").filter(isProblem);
+  const hidden = problems.slice(MOST_PROBLEMS).map(({ code }) => code);
+  return [
+    `${level}: ${safeText(text)}\n`,
+    status.blockers.length > 1 ? labelled("  -", `Also: ${status.blockers.slice(1).join("; ")}`, 4) : "",
+    ...problems.slice(0, MOST_PROBLEMS).map(formatProblem),
+    hidden.length > 0 ? labelled("  -", `${hidden.length} more: ${listSome([...new Set(hidden)])}.`, 4) : "",
+    "\n",
+    ...factsOf(status).map(([label, fact]) => labelled(label, fact, LABEL_WIDTH)),
+    `\nRun "holdfast doctor" ${level === "OK" ? "to check routes and endpoints too" : "for effects and fixes"}.\n`,
+  ].join("");
+}

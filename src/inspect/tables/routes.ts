@@ -1,0 +1,83 @@
+import { destinationsOf, formatDestination, mirrorsOf } from "../dump/destinations.ts";
+import { type Dump, inState, type Resource } from "../dump/dump.ts";
+import { shortObjectName } from "../dump/istio-object.ts";
+import { hasField, type Message, messageAt, messagesAt, numberAt, textAt, textsAt } from "../dump/message.ts";
+import { describeConditions, describePath } from "../dump/route-match.ts";
+import { redactText } from "../redact.ts";
+import { activeResources, type Filter, type View } from "./view.ts";
+
+const DOMAINS_SHOWN = 2;
+
+/** Names that are ports come first, in order. The others stay as the dump has them. */
+function select(dump: Dump, filter: Filter): Resource[] {
+  const rank = ({ name }: Resource): number => (/^\d+$/.test(name) ? Number(name) : Number.MAX_SAFE_INTEGER);
+  return activeResources(dump, "routes")
+    .filter(({ name }) => name === (filter.name ?? name))
+    .sort((left, right) => rank(left) - rank(right));
+}
+
+/** istioctl's summary: the first names that have no port and are not a longer form of another. */
+function describeDomains(domains: readonly string[]): string {
+  if (domains.length <= 1) return domains.join("");
+  const portless = domains.filter((domain) => !/:[\d*]+$/.test(domain));
+  const known = new Set(portless);
+  const isLongForm = (domain: string): boolean => {
+    const shortForm = domain.replace(/\.svc(\.cluster\.local)?$/, "");
+    return shortForm !== domain && known.has(shortForm);
+  };
+  const names = portless.length > 0 ? portless.filter((domain) => !isLongForm(domain)) : domains;
+  const shown = names.slice(0, DOMAINS_SHOWN).join(", ");
+  return names.length > DOMAINS_SHOWN ? `${shown} + ${names.length - DOMAINS_SHOWN} more...` : shown;
+}
+
+function describeRedirect(redirect: Message): string {
+  const scheme = hasField(redirect, "https_redirect") ? "https" : textAt(redirect, "scheme_redirect");
+  const path = textAt(redirect, "path_redirect") || textAt(redirect, "prefix_rewrite");
+  return redactText(`redirect ${scheme && `${scheme}://`}${textAt(redirect, "host_redirect")}${path}`.trimEnd());
+}
+
+function describeAction(route: Message, isMissing: (cluster: string) => boolean): string {
+  const redirect = messageAt(route, "redirect");
+  if (redirect) return describeRedirect(redirect);
+  if (hasField(route, "direct_response")) return `respond ${numberAt(route, "direct_response", "status")}`;
+  const action = messageAt(route, "route");
+  if (hasField(action, "cluster_header")) return `the cluster in header ${textAt(action, "cluster_header")}`;
+  const mark = (cluster: string): string => (isMissing(cluster) ? " [no such cluster]" : "");
+  const destinations = [
+    ...destinationsOf(action).map((destination) => formatDestination(destination) + mark(destination.cluster)),
+    ...mirrorsOf(action).map((cluster) => `mirror ${cluster}${mark(cluster)}`),
+  ];
+  return destinations.join(", ") || "(see -o json)";
+}
+
+function hostRows(name: string, host: Message, isMissing: (cluster: string) => boolean): string[][] {
+  const start = [name, textAt(host, "name"), describeDomains(textsAt(host, "domains"))];
+  const routes = messagesAt(host, "routes");
+  if (routes.length === 0) return [[...start, "/*", "404", "-", "respond 404", ""]];
+  // Like istioctl, leave out the route for unknown hosts that ends every outbound configuration.
+  return routes
+    .filter((route) => textAt(route, "route", "cluster") !== "PassthroughCluster")
+    .map((route) => [
+      ...start,
+      describePath(messageAt(route, "match")),
+      shortObjectName(route),
+      describeConditions(messageAt(route, "match")).join("; ") || "-",
+      describeAction(route, isMissing),
+      textAt(route, "name"),
+    ]);
+}
+
+export const routeView: View = {
+  sections: ["routes", "clusters"],
+  details: (dump, filter) => select(dump, filter).map(({ config }) => config),
+  table(dump, filter) {
+    const clusters = new Set(inState(dump.clusters, "active").map(({ name }) => name));
+    const isMissing = (cluster: string): boolean => dump.clusters !== undefined && !clusters.has(cluster);
+    return {
+      header: ["NAME", "VHOST NAME", "DOMAINS", "MATCH", "VIRTUAL SERVICE", "CONDITIONS", "DESTINATIONS", "ROUTE NAME"],
+      rows: select(dump, filter).flatMap(({ name, config }) =>
+        messagesAt(config, "virtual_hosts").flatMap((host) => hostRows(name, host, isMissing)),
+      ),
+    };
+  },
+};

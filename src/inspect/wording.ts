@@ -1,0 +1,21 @@
+import { formatDuration } from "../base/duration.ts";
+
+/** `1 cluster`, `2 clusters`. */
+export function count(amount: number, noun: string): string {
+  return `${amount} ${noun}${amount === 1 ? "" : "s"}`;
+}
+
+/** `a, b and c`, or `a, b, c and 7 more`. */
+export function listSome(items: readonly string[], most = 5): string {
+  const shown = items.length > most ? [...items.slice(0, most), `${items.length - most} more`] : items;
+  return shown.length > 1 ? `${shown.slice(0, -1).join(", ")} and ${shown.at(-1)}` : shown.join("");
+}
+
+/** Ends text that others wrote with a full stop, unless it has one. */
+export function sentence(text: string): string {
+  return /[.!?]$/.test(text.trimEnd()) ? text.trimEnd() : `${text.trimEnd()}.`;
+}
+
+export function formatSeconds(seconds: number): string {
+  return formatDuration(Math.round(seconds) * 1000);
+}
