@@ -80,6 +80,13 @@ export function readRoots(path: string): string[] {
   return parseRoots(readPemFile(path), path);
 }
 
+/** For a large bundle that goes straight to TLS, which will parse it anyway. */
+export function readBundle(path: string): string {
+  const blocks = pemBlocks(readPemFile(path), "CERTIFICATE");
+  if (blocks.length === 0) throw noCertificate(path);
+  return blocks.join("");
+}
+
 function parseKey(text: string, origin: string): { pem: string; key: KeyObject } {
   const [pem = ""] = pemBlocks(text, "PRIVATE KEY");
   if (pem.includes("ENCRYPTED")) {

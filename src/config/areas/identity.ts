@@ -9,8 +9,8 @@ import type { Json, JsonObject } from "../../wire/standard.ts";
 import type { ConfigContext } from "../context.ts";
 import { WORKLOAD_SOCKET_DIRECTORY } from "../paths.ts";
 import { Problems } from "../problems.ts";
-import { boolean, count, decimal, durationMs, list, oneOf, text } from "../setting.ts";
-import { checkRootPath, readHeaders, readTlsLimits, type LinkConfig } from "./identity-links.ts";
+import { boolean, count, decimal, durationMs, list, oneOf, text, type Setting } from "../setting.ts";
+import { checkRootPath, readHeaders, readTlsLimits, SYSTEM_ROOTS, type LinkConfig } from "./identity-links.ts";
 import { sharedSettings } from "./shared.ts";
 
 export const identitySettings = {
@@ -25,6 +25,7 @@ export const identitySettings = {
   trustDomain: text("TRUST_DOMAIN", "cluster.local", "The trust domain of the workload's SPIFFE id."),
   xdsRoot: text("XDS_ROOT_CA", "", "The roots that verify the control plane: a PEM file, or `SYSTEM`."),
   caRoot: text("CA_ROOT_CA", "", "The roots that verify the CA: a PEM file, or `SYSTEM`."),
+  systemRoots: text("SSL_CERT_FILE", "", "The system's roots, for `SYSTEM` and for Wasm, if not in a usual place."),
   istiodSan: text(
     "ISTIOD_SAN",
     "",
@@ -146,6 +147,11 @@ function provisionedFiles({ env }: ConfigContext): CertificateFiles | undefined 
   return directory ? filesIn(directory) : undefined;
 }
 
+function namedRootPath({ env }: ConfigContext, setting: Setting<string>): string {
+  const named = env.get(setting);
+  return (named === SYSTEM_ROOTS && env.get(identitySettings.systemRoots)) || named;
+}
+
 function defaultRootPath({ env }: ConfigContext): string | undefined {
   return env.get(identitySettings.certProvider) === "none" ? undefined : MESH_ROOT_PATH;
 }
@@ -163,7 +169,7 @@ function readXdsLink(context: ConfigContext, filesOnly: boolean): IdentityConfig
   if (proxyConfig.controlPlaneAuthPolicy === "NONE") return link;
 
   const chosenRoot =
-    env.get(identitySettings.xdsRoot) ||
+    namedRootPath(context, identitySettings.xdsRoot) ||
     [filesIn(CERTS_DIRECTORY).root].find(hasContent) ||
     provisionedFiles(context)?.root ||
     named("ROOT_CERT") ||
@@ -196,7 +202,9 @@ function readCaEndpoints(context: ConfigContext, problems: Problems): CaConfig["
   const isPlaintext = (address: string): boolean => address.endsWith(":15010") && first.endsWith(":15010");
   const custom = env.get(identitySettings.certProvider) === "custom" ? filesIn(CERTS_DIRECTORY) : undefined;
   const chosenRoot =
-    env.get(identitySettings.caRoot) || (custom ?? provisionedFiles(context))?.root || defaultRootPath(context);
+    namedRootPath(context, identitySettings.caRoot) ||
+    (custom ?? provisionedFiles(context))?.root ||
+    defaultRootPath(context);
   return addresses.map((address) => {
     if (isPlaintext(address)) return { ...link, address };
     const rootPath = checkRootPath(chosenRoot, identitySettings.caRoot, problems);

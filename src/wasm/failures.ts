@@ -1,0 +1,88 @@
+import type { WasmFailure } from "../admin/agent-status.ts";
+import type { Cancel } from "../base/clock.ts";
+import { describeError } from "../base/errors.ts";
+import type { Logger } from "../base/log.ts";
+import type { Runtime } from "../base/runtime.ts";
+import { printableUrl, type ModuleRequest } from "./module-request.ts";
+
+const FIRST_RETRY_MS = 1000;
+const LONGEST_RETRY_MS = 60_000;
+const RECOVERED = "the module has now been fetched, and applies when the control plane next sends its config";
+
+interface Standing {
+  readonly request: ModuleRequest;
+  readonly failOpen: boolean;
+  readonly attempts: number;
+  message: string;
+  readonly cancelRetry: Cancel;
+}
+
+export interface FailureLinks {
+  fetch(request: ModuleRequest): Promise<unknown>;
+  onRecovered(): void;
+}
+
+/** The plugins that a stand-in replaces. Each is fetched again until that works, with no push to prompt it. */
+export class Failures {
+  private readonly standing = new Map<string, Standing>();
+  private readonly links: FailureLinks;
+  private readonly runtime: Runtime;
+  private readonly log: Logger;
+  private stopped = false;
+
+  constructor(links: FailureLinks, runtime: Runtime) {
+    this.links = links;
+    this.runtime = runtime;
+    this.log = runtime.logging("wasm");
+  }
+
+  list(): WasmFailure[] {
+    return [...this.standing].map(([resource, { request, message, failOpen }]) => {
+      return { resource, url: printableUrl(request.url), message, failOpen };
+    });
+  }
+
+  record(request: ModuleRequest, failOpen: boolean, error: unknown): void {
+    if (this.stopped) return;
+    const earlier = this.standing.get(request.resource);
+    earlier?.cancelRetry();
+    const message = describeError(error);
+    if (message !== earlier?.message || failOpen !== earlier.failOpen) {
+      const effect = failOpen ? "lets all traffic past unfiltered" : "denies all traffic";
+      this.log.error(`${request.resource} ${effect} until ${printableUrl(request.url)} can be fetched: ${message}`);
+    }
+    const attempts = earlier?.attempts ?? 0;
+    const delayMs = Math.min(LONGEST_RETRY_MS, FIRST_RETRY_MS * 2 ** attempts) * (0.5 + this.runtime.random() / 2);
+    const cancelRetry = this.runtime.clock.after(delayMs, () => void this.retry(standing));
+    const standing: Standing = { request, failOpen, attempts: attempts + 1, message, cancelRetry };
+    this.standing.set(request.resource, standing);
+  }
+
+  clear(resource: string): void {
+    this.standing.get(resource)?.cancelRetry();
+    this.standing.delete(resource);
+  }
+
+  retain(resources: ReadonlySet<string>): void {
+    for (const resource of this.standing.keys()) if (!resources.has(resource)) this.clear(resource);
+  }
+
+  stop(): void {
+    this.stopped = true;
+    this.retain(new Set());
+  }
+
+  private async retry(standing: Standing): Promise<void> {
+    const isCurrent = (): boolean => this.standing.get(standing.request.resource) === standing;
+    try {
+      await this.links.fetch(standing.request);
+    } catch (error) {
+      if (isCurrent()) this.record(standing.request, standing.failOpen, error);
+      return;
+    }
+    if (!isCurrent()) return;
+    // It stays listed, since Envoy still runs the stand-in.
+    standing.message = RECOVERED;
+    this.links.onRecovered();
+  }
+}
