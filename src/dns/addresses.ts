@@ -21,9 +21,18 @@ export function hostsToListenOn(host: string): string[] {
   return host === "" || isWildcard(host) ? ["::", "0.0.0.0"] : [host];
 }
 
+/** Some sandboxes forbid the call, and then the wildcard socket has to do alone. */
+function readInterfaces(): ReturnType<typeof networkInterfaces> {
+  try {
+    return networkInterfaces();
+  } catch {
+    return {};
+  }
+}
+
 /** The addresses of this machine that a wildcard covers. */
 export function localAddresses(wildcard: string): string[] {
-  return Object.entries(networkInterfaces()).flatMap(([zone, addresses = []]) =>
+  return Object.entries(readInterfaces()).flatMap(([zone, addresses = []]) =>
     addresses
       .filter(({ family }) => wildcard === "::" || family === "IPv4")
       .map(({ address, scopeid }) => (scopeid ? `${address}%${zone}` : address)),

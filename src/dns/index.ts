@@ -22,7 +22,8 @@ import { createResponder } from "./responder.ts";
 export interface DnsProxy extends Service {
   /** Where it listens, over both UDP and TCP. */
   readonly addresses: readonly HostPort[];
-  status(): DnsStatus;
+  /** `dns.problems` says what is wrong with `resolv.conf`. */
+  status(): DnsStatus & { readonly dns: { readonly problems: readonly string[] } };
   /** Throws on a malformed table, and keeps the one it has. A large table takes effect a moment later. */
   setNameTable(body: Uint8Array, origin: Origin): void;
   /** For `/debug/ndsz`. Gives `undefined` before the first table. */
@@ -108,6 +109,7 @@ export async function startDns(config: DnsConfig, { clock, random, logging, metr
         table: loader.current?.origin ?? "none",
         names: loader.current?.table.hostCount ?? 0,
         resolvers: resolvers(),
+        problems: resolvFile.problems,
       },
     }),
     stop: async () => {

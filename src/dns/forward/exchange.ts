@@ -79,7 +79,7 @@ export class Exchange {
       this.onOutcome(attempt, outcome),
     );
     const cancelWait = clock.after(waitMs, () => {
-      if (resolver.answers === answersBefore) resolver.noteFailure(`no reply within ${waitMs}ms`);
+      if (resolver.answers === answersBefore) resolver.noteSilence(waitMs);
       attempt.overdue = true;
       if (this.onDone) this.askNext();
       else attempt.cancel();
@@ -99,6 +99,8 @@ export class Exchange {
     if (typeof outcome === "string") return this.onFailure(resolver, outcome);
     if (isFailure(outcome)) {
       this.fallback ??= outcome;
+      // A second opinion from a resolver that is known to be silent would only turn a quick failure into a slow one.
+      if (!this.options.parallel) this.candidates = this.candidates.filter(({ silent }) => !silent);
       return this.onFailure(resolver, `RCODE ${rcodeOf(outcome)}`);
     }
     resolver.noteAnswer();

@@ -14,6 +14,7 @@ export class Resolver {
   failuresInARow = 0;
   /** Counts its answers, so that a query can tell whether the resolver is silent or only slow on that name. */
   answers = 0;
+  private lastWasSilence = false;
   private readonly clock: Clock;
   private readonly log: Logger;
   private nextProbeAtMs = -Infinity;
@@ -31,6 +32,11 @@ export class Resolver {
     return this.failuresInARow < FAILURES_WHEN_DOWN;
   }
 
+  /** It is down in the way that costs time: it does not even say no. */
+  get silent(): boolean {
+    return !this.healthy && this.lastWasSilence;
+  }
+
   noteAnswer(): void {
     if (this.warned) this.log.info(`resolver ${this.label} answers again`);
     this.warned = false;
@@ -38,7 +44,13 @@ export class Resolver {
     this.answers++;
   }
 
+  noteSilence(waitedMs: number): void {
+    this.noteFailure(`no reply within ${waitedMs}ms`);
+    this.lastWasSilence = true;
+  }
+
   noteFailure(reason: string): void {
+    this.lastWasSilence = false;
     this.failuresInARow = Math.min(this.failuresInARow + 1, FAILURES_WHEN_DOWN);
     if (this.healthy || this.warned || this.clock.monotonicMs() < this.nextWarningAtMs) return;
     this.warned = true;
@@ -56,5 +68,6 @@ export class Resolver {
 
 /** Those that answer come first, and otherwise the order is that of `resolv.conf`. */
 export function inPreferredOrder(resolvers: readonly Resolver[]): Resolver[] {
-  return resolvers.toSorted((first, second) => first.failuresInARow - second.failuresInARow);
+  const rank = ({ failuresInARow, silent }: Resolver): number => failuresInARow + Number(silent);
+  return resolvers.toSorted((first, second) => rank(first) - rank(second));
 }

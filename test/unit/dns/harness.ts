@@ -19,6 +19,11 @@ export function resolvConfOf(resolvers) {
   return `${resolvers.map(({ address }) => `nameserver ${address}\n`).join("")}search ${SEARCH} svc.cluster.local\n`;
 }
 
+function seriesValue(page, series) {
+  const line = page.split("\n").find((text) => text.startsWith(`${series} `));
+  return line && Number(line.slice(series.length));
+}
+
 /** The DNS proxy in this process, on a port of its own. `table: null` starts it without one. */
 export async function startProxy(t, { resolvers = [], table = encodeTable(), clock = undefined, ...config } = {}) {
   const directory = temporaryDirectory(t);
@@ -39,9 +44,6 @@ export async function startProxy(t, { resolvers = [], table = encodeTable(), clo
   const dns = await startDns(settings, runtime);
   t.onTestFinished(() => dns.stop());
   if (table) dns.setNameTable(table, "live");
-  const metric = async (series) => {
-    const line = (await runtime.metrics.render()).split("\n").find((text) => text.startsWith(`${series} `));
-    return line && Number(line.slice(series.length));
-  };
+  const metric = async (series) => seriesValue(await runtime.metrics.render(), series);
   return { ...dns, ...dns.addresses[0], writeResolvConf, metric, log: () => runtime.logLines.join("") };
 }

@@ -190,7 +190,10 @@ test("with no nameserver, outside names fail and are reported, and the proxy nev
 
   expect((await ask(proxy, "outside.test")).rcode).toBe("SERVFAIL");
   expect(addressesIn(await ask(proxy, "reviews"))).toEqual(["10.96.0.10"]);
-  expect(proxy.status().dns.resolvers).toEqual([]);
+  expect(proxy.status().dns).toMatchObject({
+    resolvers: [],
+    problems: [expect.stringContaining("itself"), expect.stringContaining("SERVFAIL")],
+  });
   expect(await proxy.metric("istio_agent_dns_requests_total")).toBe(2);
 });
 
