@@ -74,7 +74,7 @@ function redactValue(value: unknown, hidden: boolean): unknown {
   const isPair = isSecretPair(value);
   const redactField = ([field, inner]: [string, unknown]): [string, unknown] => {
     const isLabel = HARMLESS_FIELDS.has(field) || (isPair && NAMING_FIELDS.includes(field));
-    const hide = hidden || holdsSecret(field, inner) || (isPair && /value|match$/i.test(field));
+    const hide = hidden || holdsSecret(field, inner) || (isPair && /value|.match$/i.test(field));
     return [field, redactValue(inner, hide && !isLabel)];
   };
   return Object.fromEntries(Object.entries(value).map(redactField));

@@ -5,8 +5,8 @@ import { labelled, safeText } from "./terminal.ts";
 import { count, formatSeconds, listSome } from "./wording.ts";
 
 /** These keep the whole on a screen of 24 lines, on any but the worst of days. */
-const MOST_PROBLEMS = 4;
-const LONGEST_PROBLEM = 190;
+const MOST_PROBLEMS = 3;
+const CHARACTERS_FOR_PROBLEMS = 450;
 const LABEL_WIDTH = 15;
 
 export interface Verdict {
@@ -72,20 +72,21 @@ export function factsOf(status: AgentStatus): [label: string, text: string][] {
   return Object.entries(facts).flatMap(([label, text]): [string, string][] => (text ? [[label, text]] : []));
 }
 
-function formatProblem({ summary, detail }: Finding): string {
-  const text = detail ? `${summary} ${detail}` : summary;
-  return labelled("  -", text.length > LONGEST_PROBLEM ? `${text.slice(0, LONGEST_PROBLEM - 3)}...` : text, 4);
+function formatProblem({ summary, detail }: Finding, longest: number): string {
+  const text = safeText((detail ? `${summary} ${detail}` : summary).replace(/\s+/g, " "));
+  return labelled("  -", text.length > longest ? `${text.slice(0, longest - 3)}...` : text, 4);
 }
 
 export function formatStatus(status: AgentStatus): string {
   const findings = ranked(checkAgent(status));
   const { level, text } = verdictOf(status, findings);
   const problems = findings.filter(({ code }) => code !== "not-ready").filter(isProblem);
+  const shown = problems.slice(0, MOST_PROBLEMS);
   const hidden = problems.slice(MOST_PROBLEMS).map(({ code }) => code);
   return [
     `${level}: ${safeText(text)}\n`,
     status.blockers.length > 1 ? labelled("  -", `Also: ${status.blockers.slice(1).join("; ")}`, 4) : "",
-    ...problems.slice(0, MOST_PROBLEMS).map(formatProblem),
+    ...shown.map((problem) => formatProblem(problem, CHARACTERS_FOR_PROBLEMS / shown.length)),
     hidden.length > 0 ? labelled("  -", `${hidden.length} more: ${listSome([...new Set(hidden)])}.`, 4) : "",
     "\n",
     ...factsOf(status).map(([label, fact]) => labelled(label, fact, LABEL_WIDTH)),

@@ -79,11 +79,16 @@ function parseYaml(text: string, source: string): ParsedFile {
   }
 }
 
+/** A dump copied out of a ticket keeps its Markdown fence. Blanking that keeps the line numbers. */
+function withoutFence(text: string): string {
+  return text.startsWith("```") ? text.replace(/^```.*$/gm, "") : text;
+}
+
 /** JSON or YAML, gzipped or not, in UTF-8 or UTF-16. `source` names it in errors. */
 export function parseFile(bytes: Uint8Array, source: string): ParsedFile {
   const plain = decompress(bytes, source);
   if (plain.length > constants.MAX_STRING_LENGTH) throw tooLarge(source);
-  const text = decodeText(plain);
+  const text = withoutFence(decodeText(plain));
   const opening = text.slice(0, LONGEST_PREAMBLE);
   if (text.trim() === "") throw unreadable(source, "is empty");
   if (/^\S+::(observability_name|default_priority)::/m.test(opening)) {

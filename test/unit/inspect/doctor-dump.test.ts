@@ -1,0 +1,144 @@
+import { expect, test } from "vitest";
+import { examine } from "../../../src/inspect/doctor/examine.ts";
+import { formatReport } from "../../../src/inspect/doctor/report-text.ts";
+import { createAuthority } from "../../support/authority.ts";
+import { meshTls } from "../../support/resources.ts";
+import { assignment, certificateSecret, edsCluster, GOOD_ROUTES, httpListener } from "../../support/reviews-config.ts";
+import {
+  MISTAKES,
+  REVIEWS,
+  reviewsConfig,
+  route,
+  routeConfig,
+  subsetName,
+  tcpListener,
+} from "../../support/reviews-config.ts";
+import { dumpOf, fileOf } from "./support.ts";
+
+const reportOf = (config, extra = undefined) => examine({ dump: dumpOf(config, extra) }, Date.now());
+const findingsOf = (config, extra = undefined) => reportOf(config, extra).findings;
+const routedBy = (...actions) => reviewsConfig({ routes: actions.map((action) => route("r", {}, action)) });
+const healthy = () => reviewsConfig({ routes: GOOD_ROUTES });
+const saying = (words) => expect.stringContaining(words);
+
+test("a missing subset and an empty one are told apart, each with its object and its fix", () => {
+  expect(findingsOf(reviewsConfig())).toMatchObject([
+    {
+      code: "missing-cluster",
+      resource: subsetName("nope"),
+      origin: "VirtualService reviews.default",
+      detail: saying('no subset "nope"; it has v1, v2 and v3'),
+      effect: saying("503, with flag NC"),
+      fix: saying("Apply the DestinationRule before the VirtualService"),
+    },
+    {
+      code: "empty-subset",
+      resource: subsetName("v3"),
+      origin: "VirtualService reviews.default, DestinationRule reviews.default",
+      effect: saying("flag UH"),
+      fix: saying("labels in DestinationRule reviews.default"),
+    },
+  ]);
+});
+
+test("what carries no traffic, or is meant to have no endpoints, is no finding", () => {
+  const clusters = [
+    { name: subsetName("v1"), weight: 100 },
+    { name: subsetName("nope"), weight: 0 },
+  ];
+  const config = routedBy({ weighted_clusters: { clusters } }, { cluster: "BlackHoleCluster" }, { cluster: "through" });
+  config.clusters.push({ name: "BlackHoleCluster" }, { name: "through", type: "ORIGINAL_DST" });
+  config.endpoints.push(assignment("BlackHoleCluster", []), assignment("through", []));
+  config.routes.push(routeConfig(MISTAKES, "of-a-draining-listener"));
+  expect(reportOf(config)).toMatchObject({ healthy: true, verdict: "No problems found.", findings: [] });
+});
+
+test.for([
+  [subsetName("", "ratings.test"), "knows no service ratings.test"],
+  [subsetName("", REVIEWS, 80), "has no port 80; it has 9080"],
+  ["custom", "route r (/*)"],
+])("a route to %s says what is missing", ([cluster, words]) => {
+  expect(findingsOf(routedBy({ cluster }))).toMatchObject([{ code: "missing-cluster", detail: saying(words) }]);
+});
+
+test("TCP proxies and mirrors are checked too", () => {
+  const config = routedBy({ cluster: subsetName("v1"), request_mirror_policies: [{ cluster: subsetName("v3") }] });
+  config.listeners.push(tcpListener(5432, { cluster: "db" }));
+  expect(findingsOf(config)).toMatchObject([
+    { severity: "error", resource: "db", effect: saying("Connections are closed") },
+    { severity: "warning", resource: subsetName("v3"), effect: saying("not mirrored") },
+  ]);
+});
+
+test("a routed service with no endpoints at all is only a note", () => {
+  const config = routedBy({ cluster: subsetName("v3") });
+  config.endpoints = config.endpoints.map(({ cluster_name }) => assignment(cluster_name, []));
+  expect(reportOf(config)).toMatchObject({ healthy: true, findings: [{ severity: "note", code: "empty-service" }] });
+});
+
+test("endpoints that are not ready, or were ejected, are not blamed on labels", () => {
+  const config = routedBy({ cluster: subsetName("v3") });
+  config.endpoints[0] = assignment(subsetName("v3"), [1], "UNHEALTHY");
+  expect(findingsOf(config)).toMatchObject([{ severity: "warning", code: "unhealthy-endpoints" }]);
+  const status = { name: subsetName("v3"), host_statuses: [{ health_status: { failed_outlier_check: true } }] };
+  const dump = { ...dumpOf(config), ...fileOf({ cluster_statuses: [status] }) };
+  expect(examine({ dump }, 0).findings).toMatchObject([{ code: "ejected-endpoints" }]);
+});
+
+test("what is warming says what it waits for", () => {
+  const waiting = httpListener(81, "81", [{ name: "plugin", config_discovery: {} }]);
+  const clusters = [edsCluster(subsetName("v1")), edsCluster("new", { transport_socket: meshTls("Upstream") })];
+  const findings = findingsOf(routedBy({ cluster: "new" }), {
+    Clusters: { dynamic_warming_clusters: clusters.map((cluster) => ({ cluster })) },
+    Listeners: { dynamic_listeners: [{ warming_state: { listener: waiting } }] },
+    Secrets: { dynamic_warming_secrets: [{ secret: { name: "default" } }] },
+  });
+  expect(findings).toMatchObject([
+    { resource: subsetName("v1"), detail: "It waits for its endpoints (EDS).", effect: saying("previous version") },
+    { resource: "new", detail: "It waits for secret default (SDS).", effect: saying("NC") },
+    {
+      code: "warming-listener",
+      detail: "It waits for route configuration 81 (RDS) and extension config plugin (ECDS).",
+    },
+    { code: "warming-secret", resource: "default" },
+  ]);
+});
+
+test("a dump shows a rejected listener, a listener without routes and a failed Wasm module", () => {
+  const name = "extensions.istio.io/trafficextension/default.auth~istio-translated-wasmplugin";
+  const dynamic_listeners = [
+    { name: "bad", error_state: { details: "no such filter" } },
+    { active_state: { listener: httpListener(81, "81") } },
+  ];
+  const ecds_filters = [{ ecds_filter: { name, typed_config: { rules_stat_prefix: "wasm-default-deny" } } }];
+  expect(findingsOf(healthy(), { Listeners: { dynamic_listeners }, Ecds: { ecds_filters } })).toMatchObject([
+    { code: "missing-routes", resource: "81", effect: saying("404") },
+    { code: "config-rejected", resource: "bad", detail: "Envoy says: no such filter" },
+    { code: "wasm-failed", origin: "WasmPlugin auth.default", effect: saying("403") },
+  ]);
+});
+
+test("a certificate counts as expired only if it was when the dump was saved", () => {
+  const lasting = (lifeMs) => ({
+    ...healthy(),
+    secrets: [certificateSecret("default", createAuthority().issue(["a"], lifeMs))],
+  });
+  expect(findingsOf(lasting(-60_000))).toMatchObject([{ code: "certificate-expired", resource: "default" }]);
+  const readLater = examine({ dump: dumpOf(lasting(60_000)) }, Date.now() + 3_600_000);
+  expect(readLater).toMatchObject({ findings: [], caveats: expect.arrayContaining([saying('"default" ran out')]) });
+});
+
+test("a dump with too little in it is never called healthy without saying so", () => {
+  expect(() => reportOf({ ...healthy(), clusters: undefined })).toThrow("has no clusters");
+  expect(() => reportOf({ clusters: healthy().clusters })).toThrow("has no routes");
+  expect(reportOf({ ...healthy(), endpoints: undefined }).caveats[0]).toMatch(/has no endpoints.*include_eds/);
+});
+
+test("many findings of one kind are cut short in text, and names stay text", () => {
+  const actions = Array.from({ length: 25 }, (_, index) => ({ cluster: `\u001b[2J${index}` }));
+  const text = formatReport(reportOf(routedBy(...actions)));
+  expect(text).toMatch(/^Found 25 errors\./);
+  expect(text.match(/^ERROR/gm)).toHaveLength(10);
+  expect(text).toContain("and 15 more [missing-cluster]");
+  expect(text).not.toContain("\u001b");
+});
