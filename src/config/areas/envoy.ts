@@ -1,10 +1,11 @@
-import { load } from "js-yaml";
 import type { HostPort } from "../../base/address.ts";
 import { parseDurationMs } from "../../base/duration.ts";
 import { describeError } from "../../base/errors.ts";
 import { readOptionalText } from "../../base/text.ts";
 import type { ConfigContext } from "../context.ts";
+import { Problems } from "../problems.ts";
 import { boolean, count, durationMs, text } from "../setting.ts";
+import { readMapping } from "../yaml.ts";
 import { sharedSettings } from "./shared.ts";
 
 export const envoySettings = {
@@ -84,31 +85,29 @@ function withHostIp(template: string, hostIp: string): string {
   return template.replace(/\[\$\(HOST_IP\)\]|\$\(HOST_IP\)/g, () => `[${hostIp}]`);
 }
 
-function overrideAsJson(path: string, hostIp: string): string | undefined {
-  const template = readOptionalText(path);
-  if (template === undefined) throw new Error("there is no such file");
-  if (template.trim() === "") return undefined;
-  const override = load(withHostIp(template, hostIp));
-  if (typeof override !== "object" || Array.isArray(override)) throw new Error("it is not a map of bootstrap fields");
-  return override ? JSON.stringify(override) : undefined;
+function readOverrideText(path: string, source: string, problems: Problems): string {
+  const refuse = (reason: string): string => {
+    problems.error({ source, message: `cannot read it: ${reason}`, remedy: "Correct the path, or mount the file." });
+    return "";
+  };
+  try {
+    return readOptionalText(path) ?? refuse("there is no such file");
+  } catch (error) {
+    return refuse(describeError(error));
+  }
 }
 
 /** A file that cannot be used only warns, since pilot-agent starts without it too. */
 function readOverride({ env, problems }: ConfigContext): string | undefined {
   const path = env.get(envoySettings.bootstrapOverride);
   if (!path) return undefined;
-  try {
-    return overrideAsJson(path, env.get(sharedSettings.hostIp));
-  } catch (error) {
-    // The lines after the first quote the file, which may hold credentials.
-    const [reason] = describeError(error).split("\n");
-    problems.warn({
-      source: `variable ${envoySettings.bootstrapOverride.name}`,
-      message: `cannot use ${path}: ${reason}`,
-      remedy: "Envoy starts without the override until you correct or mount the file.",
-    });
-    return undefined;
-  }
+  const source = `${path} (${envoySettings.bootstrapOverride.name})`;
+  const found = new Problems();
+  const filled = withHostIp(readOverrideText(path, source, found), env.get(sharedSettings.hostIp));
+  const override = readMapping(filled, source, found);
+  for (const warning of found.warnings) problems.warnings.add(warning);
+  for (const error of found.errors) problems.warnings.add(`${error} Until then Envoy starts without the override.`);
+  return Object.keys(override).length > 0 ? JSON.stringify(override) : undefined;
 }
 
 function envoyFlags(context: ConfigContext): string[] {

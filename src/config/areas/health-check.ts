@@ -76,7 +76,7 @@ export function readHealthCheckConfig(context: ConfigContext): HealthCheckConfig
     return readHealthCheck(fieldsOf(readinessProbe, "readinessProbe"), context);
   } catch (error) {
     context.problems.error({
-      source: "ProxyConfig field readinessProbe",
+      source: context.proxyConfig.sourceOf("readinessProbe"),
       message: describeError(error),
       remedy: "Correct the probe in the WorkloadGroup and in this workload's mesh file.",
     });

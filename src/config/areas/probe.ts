@@ -1,5 +1,6 @@
 // What app probes and WorkloadEntry health checks have in common.
 import type { ConfigContext } from "../context.ts";
+import { isObject } from "../json.ts";
 import { boolean } from "../setting.ts";
 
 export const probeSettings = {
@@ -52,9 +53,8 @@ export class BadField extends Error {
 }
 
 export function fieldsOf(value: unknown, field: string): Fields {
-  if (typeof value !== "object" || value === null || Array.isArray(value))
-    throw new BadField(field, "an object", value);
-  return value as Fields;
+  if (!isObject(value)) throw new BadField(field, "an object", value);
+  return value;
 }
 
 /** An absent value is empty. */

@@ -59,8 +59,8 @@ export interface StatusConfig {
 const PROBE_ROUTE = /^\/(app-health\/[^/]+\/(livez|readyz|startupz)|app-lifecycle\/[^/]+\/(prestopz|poststartz))$/;
 const ISTIO_PORTS = [15000, 15001, 15004, 15006, 15008, 15020, 15021, 15053, 15090];
 
-/** The host on which Envoy's `agent` cluster, and commands on this machine, reach the status server. */
-export function localStatusHost({ bindAddress, localHost }: Pick<Listeners, "bindAddress" | "localHost">): string {
+/** The host on which a caller on this machine counts as local. */
+function localStatusHost({ bindAddress, localHost }: Listeners): string {
   return bindAddress?.startsWith("127.") || bindAddress === "::1" ? bindAddress : localHost;
 }
 
