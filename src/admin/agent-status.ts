@@ -64,6 +64,8 @@ export interface DnsStatus extends Blocked {
     readonly table: "none" | "live" | "saved";
     readonly names: number;
     readonly resolvers: readonly { readonly address: string; readonly healthy: boolean }[];
+    /** What is wrong with resolv.conf, as sentences. */
+    readonly problems: readonly string[];
   };
 }
 
