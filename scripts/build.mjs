@@ -1,8 +1,9 @@
 // Bundles the launcher and one file for each command, so that `proxy` never pays for the code of the others.
-import { chmod, readdir, readFile } from "node:fs/promises";
+import { chmod, readdir, readFile, writeFile } from "node:fs/promises";
 import path from "node:path";
 import { build } from "esbuild";
 import { envoyDescriptorForEsbuild } from "./envoy-descriptor.mjs";
+import { thirdPartyNotices } from "./notices.mjs";
 
 const root = path.resolve(import.meta.dirname, "..");
 
@@ -23,7 +24,7 @@ async function commandEntryPoints() {
     .map((file) => ({ in: `src/cli/${file}`, out: `commands/${path.basename(file, ".ts")}` }));
 }
 
-await build({
+const { metafile } = await build({
   absWorkingDir: root,
   entryPoints: [{ in: "src/main.ts", out: "holdfast" }, ...(await commandEntryPoints())],
   outdir: "dist",
@@ -33,7 +34,9 @@ await build({
   target: "node20.19",
   format: "cjs",
   minify: true,
+  metafile: true,
   plugins: [rawImports, envoyDescriptorForEsbuild],
   logLevel: "warning",
 });
 await chmod(path.join(root, "dist/holdfast.cjs"), 0o755);
+await writeFile(path.join(root, "dist/THIRD-PARTY-NOTICES.txt"), await thirdPartyNotices(root, [metafile]));
