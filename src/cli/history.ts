@@ -1,0 +1,20 @@
+import type { Command } from "commander";
+import { locateAgent } from "../admin/locate.ts";
+import { formatTimeline, revisionsWithEvents } from "../inspect/history/format.ts";
+import { openHistory } from "../inspect/history/index.ts";
+import { formatJson, print } from "../inspect/terminal.ts";
+import { newCommand, runner } from "./support/command.ts";
+import { directoryOption, outputOption } from "./support/inspect-options.ts";
+
+export function command(): Command {
+  return newCommand("history")
+    .addOption(directoryOption())
+    .addOption(outputOption("text", "json"))
+    .action(async ({ dir, output }: { dir?: string; output: string }) => {
+      const timeline = await (await openHistory(await locateAgent(dir, process.env))).timeline();
+      if (!timeline.agentRunning) process.stderr.write("The agent does not answer. This is what it saved.\n");
+      await print(output === "json" ? formatJson(revisionsWithEvents(timeline)) : formatTimeline(timeline));
+    });
+}
+
+export const run = runner(command);

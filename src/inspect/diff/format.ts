@@ -1,0 +1,61 @@
+import { dump as dumpYaml } from "js-yaml";
+import type { Json } from "../../wire/standard.ts";
+import type { RevisionDiff } from "../history/index.ts";
+import { nounFor } from "../history/summary.ts";
+import { safeText } from "../terminal.ts";
+import type { FieldChange } from "./fields.ts";
+import type { ResourceDiff } from "./resources.ts";
+
+const SIGNS = { added: "+", changed: "~", removed: "-" } as const;
+/** More new resources than this are only named, so that they do not bury what changed. */
+const MOST_SHOWN_WHOLE = 3;
+const LONGEST_INLINE_VALUE = 100;
+
+function inline(value: Json | undefined): string | undefined {
+  const text = value === undefined ? "(unset)" : JSON.stringify(value);
+  return text.length <= LONGEST_INLINE_VALUE ? text : undefined;
+}
+
+function block(sign: string, value: Json | undefined): string[] {
+  if (value === undefined) return [];
+  const yaml = dumpYaml(value, { lineWidth: -1, noRefs: true }).trimEnd();
+  return yaml.split("\n").map((line) => `      ${sign} ${line}`);
+}
+
+function fieldLines({ path, before, after }: FieldChange): string[] {
+  const blocks = [...block("-", before), ...block("+", after)];
+  if (path === "") return blocks;
+  const [earlier, later] = [inline(before), inline(after)];
+  return earlier && later ? [`    ${path}: ${earlier} -> ${later}`] : [`    ${path}:`, ...blocks];
+}
+
+function resourceLines({ type, name, change, fields }: ResourceDiff, withFields: boolean): string[] {
+  const heading = `${SIGNS[change]} ${nounFor(type, 1)} ${name}`.trimEnd();
+  return withFields ? ["", heading, ...fields.flatMap(fieldLines)] : [heading];
+}
+
+function headingLines({ from, to, rejections }: RevisionDiff): string[] {
+  const heading = from === null ? `Revision ${to}, the oldest in history` : `Revision ${from} -> ${to}`;
+  return [
+    heading,
+    ...rejections.map(({ type, message }) => `Envoy rejected the ${type} of revision ${to}: ${message}`),
+  ];
+}
+
+/** `full` spells out every added and removed resource. */
+export function formatDiff(diff: RevisionDiff, full = false): string {
+  const fewAdded = diff.resources.filter(({ change }) => change === "added").length <= MOST_SHOWN_WHOLE;
+  const isSpelledOut = ({ change }: ResourceDiff): boolean =>
+    full || change === "changed" || (change === "added" && fewAdded);
+  const spelledOut = diff.resources.filter(isSpelledOut).flatMap((resource) => resourceLines(resource, true));
+  const named = diff.resources
+    .filter((resource) => !isSpelledOut(resource))
+    .flatMap((one) => resourceLines(one, false));
+  const lines = [
+    ...headingLines(diff),
+    ...spelledOut,
+    ...(named.length > 0 ? ["", ...named, "", "Add --full to see what these hold."] : []),
+    ...(diff.resources.length === 0 ? ["", "No differences."] : []),
+  ];
+  return lines.map((line) => `${safeText(line)}\n`).join("");
+}

@@ -1,0 +1,83 @@
+import protobuf from "protobufjs";
+import ndsProto from "../../../proto/nds.proto?raw";
+import { typeUrlOf } from "../../snapshot/manifest.ts";
+import type { Resources } from "../../snapshot/part.ts";
+import type { StoredResource } from "../../snapshot/snapshot.ts";
+import { asBuffer } from "../../wire/codec.ts";
+import { findEnvoyType } from "../../wire/envoy-schema.ts";
+import { decodeMessage } from "./decode.ts";
+import { compareFields, type FieldChange } from "./fields.ts";
+import { splitFields, withoutCommonFields } from "./wire.ts";
+
+/** The names of what differs in one type, such as `CDS`. */
+export interface TypeChanges {
+  readonly type: string;
+  readonly added: readonly string[];
+  readonly changed: readonly string[];
+  readonly removed: readonly string[];
+}
+
+export interface ResourceDiff {
+  readonly type: string;
+  readonly name: string;
+  readonly change: "added" | "changed" | "removed";
+  readonly fields: readonly FieldChange[];
+}
+
+let nameInfoType: protobuf.Type | undefined;
+
+function schemaOf(type: string): protobuf.Type | undefined {
+  if (type !== "NDS") return findEnvoyType(typeUrlOf(type));
+  return (nameInfoType ??= protobuf.parse(ndsProto, { keepCase: true }).root.lookupType("NameInfo"));
+}
+
+/** The name table is one resource on the wire, but people think of each host name as one. */
+export function itemize(type: string, resources: Resources): Resources {
+  const entries = type === "NDS" ? splitFields(resources.get("")?.body ?? new Uint8Array()) : undefined;
+  if (!entries) return resources;
+  const hosts = new Map<string, StoredResource>();
+  for (const { number, value } of entries) {
+    const entry = number === 1 ? splitFields(value) : undefined;
+    const member = (wanted: number): Uint8Array | undefined => entry?.find((field) => field.number === wanted)?.value;
+    const name = entry ? asBuffer(member(1) ?? new Uint8Array()).toString() : `#${number}`;
+    hosts.set(name, { version: "", body: entry ? (member(2) ?? new Uint8Array()) : value });
+  }
+  return hosts;
+}
+
+function valueDiffers(type: string, before: Uint8Array, after: Uint8Array): boolean {
+  if (Buffer.compare(before, after) === 0) return false;
+  const [earlier, later] = withoutCommonFields(before, after).map((bytes) => decodeMessage(schemaOf(type), bytes));
+  return JSON.stringify(earlier) !== JSON.stringify(later);
+}
+
+/** By decoded value: istiod encodes an unchanged resource differently each time. */
+export function changedNames(type: string, before: Resources, after: Resources): TypeChanges {
+  const hasChanged = (name: string): boolean => {
+    const [earlier, later] = [before.get(name), after.get(name)];
+    return earlier !== undefined && later !== undefined && valueDiffers(type, earlier.body, later.body);
+  };
+  return {
+    type,
+    added: [...after.keys()].filter((name) => !before.has(name)).sort(),
+    changed: [...after.keys()].filter(hasChanged).sort(),
+    removed: [...before.keys()].filter((name) => !after.has(name)).sort(),
+  };
+}
+
+export function diffResources(
+  type: string,
+  before: Resources,
+  after: Resources,
+  isWanted: (name: string) => boolean,
+): ResourceDiff[] {
+  const names = changedNames(type, before, after);
+  const diffOf = (name: string, change: ResourceDiff["change"]): ResourceDiff => {
+    const [earlier, later] = [before.get(name), after.get(name)].map((resource) => {
+      return resource && decodeMessage(schemaOf(type), resource.body);
+    });
+    return { type, name, change, fields: compareFields(earlier, later) };
+  };
+  const changes = ["changed", "added", "removed"] as const;
+  return changes.flatMap((change) => names[change].filter(isWanted).map((name) => diffOf(name, change)));
+}

@@ -1,0 +1,130 @@
+import { describeError } from "../../base/errors.ts";
+import { CHURNING_TYPES } from "../../snapshot/archive.ts";
+import { readResources } from "../../snapshot/assemble.ts";
+import { isAccepted, type RevisionRecord, typeUrlOf } from "../../snapshot/manifest.ts";
+import type { Resources } from "../../snapshot/part.ts";
+import type { Rejection } from "../../snapshot/snapshot.ts";
+import { shortTypeName } from "../../wire/type-urls.ts";
+import { changedNames, itemize, type TypeChanges } from "../diff/resources.ts";
+import { redactText } from "../redact.ts";
+import type { HistorySource } from "./source.ts";
+import { COMPARABLE_TYPES, summarizeChanges, summarizeContents } from "./summary.ts";
+
+// `holdfast history -o json` prints these. Every field is public: add to them, never rename.
+
+export interface TimelineEvent {
+  readonly time: string;
+  readonly kind: string;
+  readonly message: string;
+}
+
+export interface TimelineRevision {
+  readonly revision: number;
+  readonly time: string;
+  readonly controlPlane: string;
+  readonly verdict: "accepted" | "rejected";
+  /** With short type names, such as `CDS`. */
+  readonly rejections: readonly Rejection[];
+  /** The revision that `changes` start from. */
+  readonly comparedWith: number | null;
+  readonly changes: readonly TypeChanges[];
+  readonly summary: string;
+  /** The later numbers under which the same config was stored again. */
+  readonly resentAs: number[];
+  pinned: boolean;
+  /** Why it cannot be read. */
+  readonly error?: string;
+}
+
+export interface Timeline {
+  /** Both oldest first. */
+  readonly revisions: readonly TimelineRevision[];
+  readonly events: readonly TimelineEvent[];
+  readonly agentRunning: boolean;
+}
+
+/** The types whose changes make a revision. */
+export const CONFIG_TYPES = COMPARABLE_TYPES.filter((type) => !CHURNING_TYPES.has(typeUrlOf(type)));
+
+export function describeRejections({ rejections }: RevisionRecord): Rejection[] {
+  return rejections.map(({ type, message }) => ({ type: shortTypeName(type), message: redactText(message) }));
+}
+
+/** Those of the types that two revisions do not share, with what each holds of them. */
+export async function differingTypes(
+  { readPart }: HistorySource,
+  types: readonly string[],
+  from: RevisionRecord | undefined,
+  to: RevisionRecord,
+): Promise<[type: string, before: Resources, after: Resources][]> {
+  const differing: [string, Resources, Resources][] = [];
+  for (const type of types) {
+    const [earlier, later] = [from?.types[type], to.types[type]];
+    if (String(earlier?.parts) === String(later?.parts)) continue;
+    const [before, after] = [await readResources(earlier, readPart), await readResources(later, readPart)];
+    differing.push([type, itemize(type, before), itemize(type, after)]);
+  }
+  return differing;
+}
+
+type Comparison = Pick<TimelineRevision, "changes" | "summary" | "error">;
+
+async function compare(
+  source: HistorySource,
+  from: RevisionRecord | undefined,
+  to: RevisionRecord,
+): Promise<Comparison> {
+  try {
+    const changes = (await differingTypes(source, CONFIG_TYPES, from, to))
+      .map((type) => changedNames(...type))
+      .filter(({ added, changed, removed }) => added.length + changed.length + removed.length > 0);
+    return { changes, summary: from ? summarizeChanges(changes) : summarizeContents(changes) };
+  } catch (error) {
+    return { changes: [], summary: `cannot be read: ${describeError(error)}`, error: describeError(error) };
+  }
+}
+
+function repeats(earlier: RevisionRecord, later: RevisionRecord, { changes, error }: Comparison): boolean {
+  const rejectedTypes = ({ rejections }: RevisionRecord): string => String(rejections.map(({ type }) => type).sort());
+  const sameStanding = rejectedTypes(earlier) === rejectedTypes(later) && earlier.foreign === later.foreign;
+  return sameStanding && changes.length === 0 && error === undefined;
+}
+
+/** The stored revisions that differ in value or verdict from the one before. */
+export async function readTimeline(source: HistorySource, nowMs: number): Promise<Timeline> {
+  const revisions: TimelineRevision[] = [];
+  let previous: { readonly record: RevisionRecord; readonly entry: TimelineRevision } | undefined;
+  for (const record of source.manifest.revisions) {
+    const comparison = await compare(source, previous?.record, record);
+    if (previous && repeats(previous.record, record, comparison)) {
+      previous.entry.resentAs.push(record.revision);
+      previous = { record, entry: previous.entry };
+      continue;
+    }
+    const entry: TimelineRevision = {
+      revision: record.revision,
+      time: new Date(record.takenAtMs).toISOString(),
+      controlPlane: record.controlPlane,
+      verdict: isAccepted(record) ? "accepted" : "rejected",
+      rejections: describeRejections(record),
+      comparedWith: previous?.entry.revision ?? null,
+      ...comparison,
+      resentAs: [],
+      pinned: false,
+    };
+    revisions.push(entry);
+    if (comparison.error === undefined) previous = { record, entry };
+  }
+  const { pin } = source.manifest;
+  const pinned = pin && pin.untilMs > nowMs ? findEntry(revisions, pin.revision) : undefined;
+  if (pinned) pinned.pinned = true;
+  const events = source.events.map(({ atMs, kind, message }) => {
+    return { time: new Date(atMs).toISOString(), kind, message: redactText(message) };
+  });
+  return { revisions, events, agentRunning: source.agentRunning };
+}
+
+/** The entry that stands for a stored revision. */
+export function findEntry(revisions: readonly TimelineRevision[], revision: number): TimelineRevision | undefined {
+  return revisions.find((entry) => entry.revision === revision || entry.resentAs.includes(revision));
+}
