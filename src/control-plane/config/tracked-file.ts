@@ -1,0 +1,52 @@
+import { readFileSync, statSync } from "node:fs";
+import { describeError } from "../../base/errors.ts";
+import { decodeText } from "../../base/text.ts";
+import { UnreadableText } from "./documents.ts";
+import { isError, type Finding } from "./finding.ts";
+import type { Validated } from "./validate.ts";
+
+const MOST_MEBIBYTES = 32;
+
+type Parse<Content> = (file: string, text: string) => Validated<Content>;
+
+function readBytes(file: string): Buffer {
+  const stats = statSync(file);
+  if (!stats.isFile()) throw new UnreadableText("this is not a regular file. Name a YAML or JSON file.");
+  if (stats.size > MOST_MEBIBYTES * 2 ** 20) {
+    throw new UnreadableText(`the file is larger than the limit of ${MOST_MEBIBYTES} MiB. Split it into several.`);
+  }
+  return readFileSync(file);
+}
+
+/** A file and its last valid content, which stays in force while the file is broken. */
+export class TrackedFile<Content> {
+  content: Content | undefined;
+  findings: readonly Finding[] = [];
+  private bytes: Buffer | undefined;
+  private readonly file: string;
+  private readonly parse: Parse<Content>;
+
+  constructor(file: string, parse: Parse<Content>) {
+    this.file = file;
+    this.parse = parse;
+  }
+
+  /** Compares bytes, since two edits can share a size and a time stamp. */
+  refresh(): void {
+    try {
+      const bytes = readBytes(this.file);
+      if (this.bytes?.equals(bytes)) return;
+      const { value, findings } = this.parse(this.file, decodeText(bytes));
+      this.bytes = bytes;
+      this.findings = findings;
+      if (!findings.some(isError)) this.content = value;
+    } catch (error) {
+      const { line, message } =
+        error instanceof UnreadableText
+          ? error
+          : new UnreadableText(`cannot read it (${describeError(error)}). Check its path and permissions.`);
+      this.bytes = undefined;
+      this.findings = [{ file: this.file, line, level: "error", message }];
+    }
+  }
+}
