@@ -13,6 +13,8 @@ import type { HistoryOwner, SnapshotStore } from "./store.ts";
 export interface OpenStore extends SnapshotStore, HistoryOwner, Service {
   readonly recordEvent: RecordEvent;
   savedStatus(): SavedConfigStatus | null;
+  /** Resolves when all that was saved so far has been written, or has failed to be. */
+  flush(): Promise<void>;
 }
 
 /** Never rejects: whatever is wrong with saved state, the agent starts without it. */

@@ -177,7 +177,6 @@ export class RevisionStore implements SnapshotStore, HistoryOwner {
     if (kind === "outage-start") void this.saver?.scheduler.flush();
   };
 
-  /** Resolves when all that was saved so far has been written, or has failed to be. */
   async flush(): Promise<void> {
     await this.saver?.scheduler.flush();
   }
