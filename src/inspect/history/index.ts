@@ -67,11 +67,10 @@ export class History {
   }
 
   /** The numbers of the stored revisions, oldest first and re-sends included. It decodes nothing. */
-  storedRevisions(): { readonly revision: number; readonly accepted: boolean }[] {
-    return this.source.manifest.revisions.map((record) => ({
-      revision: record.revision,
-      accepted: isAccepted(record),
-    }));
+  storedRevisions(): { readonly revision: number; readonly takenAtMs: number; readonly accepted: boolean }[] {
+    return this.source.manifest.revisions.map((record) => {
+      return { revision: record.revision, takenAtMs: record.takenAtMs, accepted: isAccepted(record) };
+    });
   }
 
   /** As they are stored, so not redacted. A resource that did not change keeps its object from one call to the next. */
