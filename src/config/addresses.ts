@@ -13,7 +13,7 @@ export function isLoopback(ip: string): boolean {
   return ip.startsWith("127.") || ip === "::1";
 }
 
-function isLinkLocal(ip: string): boolean {
+export function isLinkLocal(ip: string): boolean {
   return /^(169\.254\.|fe[89ab][0-9a-f]:)/.test(ip);
 }
 
