@@ -80,6 +80,18 @@ function* checkResolvers({ dns }: AgentStatus): Iterable<Finding> {
   };
 }
 
+function checkResolverConfig({ dns }: AgentStatus): Finding[] {
+  return (dns?.problems ?? []).map((problem) => ({
+    severity: "note",
+    code: "resolver-config",
+    resource: "resolv.conf",
+    summary: "The DNS proxy cannot use all of its resolver settings.",
+    detail: sentence(problem),
+    effect: "Mesh names resolve. Names outside the mesh may not.",
+    fix: "Correct the Pod's dnsConfig, or the file that HOLDFAST_RESOLV_CONF names.",
+  }));
+}
+
 /** All that the agent's own status shows, without a look at Envoy's config. */
 export function checkAgent(status: AgentStatus): Finding[] {
   return [
@@ -91,5 +103,6 @@ export function checkAgent(status: AgentStatus): Finding[] {
     ...checkEnvoy(status),
     ...checkState(status),
     ...checkResolvers(status),
+    ...checkResolverConfig(status),
   ];
 }

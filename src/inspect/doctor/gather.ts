@@ -5,6 +5,7 @@ import { readEnvoy, readStatus } from "../agent-client.ts";
 import { sentence } from "../wording.ts";
 import { type Evidence, examine, type Report, reportOf } from "./examine.ts";
 import type { Finding } from "./finding.ts";
+import { readStatNames } from "./stat-history.ts";
 
 /** Every push, and every routine reconnect, passes through these states for a moment. */
 const PASSING_CODES = /^(warming-|no-response$|missing-cluster$|control-plane-lost$)/;
@@ -56,9 +57,11 @@ async function gather(location: AgentLocation): Promise<Evidence> {
 
 /** Examines a running sidecar. What may only be a push in progress is reported if it is still there a second later. */
 export async function examineLive(location: AgentLocation, clock: Clock): Promise<Evidence & { report: Report }> {
+  const history = await readStatNames(location);
   const look = async (): Promise<Evidence & { report: Report }> => {
     const evidence = await gather(location);
-    return { ...evidence, report: examine(evidence, clock.nowMs()) };
+    const caveats = [...(evidence.caveats ?? []), ...history.caveats];
+    return { ...evidence, report: examine({ ...evidence, statNames: history.statNames, caveats }, clock.nowMs()) };
   };
   const first = await look();
   const isPassing = ({ code }: Finding): boolean => PASSING_CODES.test(code);

@@ -16,6 +16,7 @@ interface Rename {
   readonly cluster: string;
   readonly from: string;
   readonly to: string;
+  readonly lastUnchanged: number;
   readonly changedIn: StatNames;
 }
 
@@ -24,8 +25,9 @@ function renameOf(cluster: string, to: string, revisions: readonly StatNames[]):
   const having = revisions.filter(({ names }) => names.has(cluster));
   if (having[0]?.names.get(cluster) === to) return [];
   const last = having.findLastIndex(({ names }) => names.get(cluster) !== to);
-  const [from, changedIn] = [having[last]?.names.get(cluster), having[last + 1]];
-  return from !== undefined && changedIn ? [{ cluster, from, to, changedIn }] : [];
+  const [before, changedIn] = [having[last], having[last + 1]];
+  if (!before || !changedIn) return [];
+  return [{ cluster, from: before.names.get(cluster) ?? "", to, lastUnchanged: before.revision, changedIn }];
 }
 
 /** `revisions` are the accepted ones, oldest first. */
@@ -44,7 +46,7 @@ export function checkStatNames(revisions: readonly StatNames[], nowMs: number): 
     summary: `Revision ${revision} changed the stat name of ${count(together.length, "cluster")}.`,
     detail: `This one went from ${latest.from} to ${latest.to}, ${formatDuration(Math.max(1000, nowMs - atMs))} ago.`,
     effect: "Routing is unchanged. Dashboards and alerts that select the old cluster_name label go empty.",
-    fix: `Undo the change to outboundClusterStatName or inboundClusterStatName in the mesh config, or update the queries. holdfast diff ${revision - 1} ${revision} lists the names.`,
+    fix: `Undo the change to outboundClusterStatName or inboundClusterStatName in the mesh config, or update the queries. holdfast diff ${latest.lastUnchanged} ${revision} lists the names.`,
   };
   return [finding];
 }

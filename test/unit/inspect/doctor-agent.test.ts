@@ -46,6 +46,12 @@ const CASES = [
     "10.0.0.53",
     { dns: { table: "live", names: 1, resolvers: [{ address: "10.0.0.53", healthy: false }] } },
   ],
+  [
+    "note",
+    "resolver-config",
+    "no nameserver",
+    { dns: { table: "live", names: 1, resolvers: [], problems: ["no nameserver"] } },
+  ],
 ];
 
 test.for(CASES)("%s %s says %j", ([severity, code, words, changes]) => {

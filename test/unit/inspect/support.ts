@@ -28,7 +28,7 @@ export function statusOf(changes = {}) {
     saved: { revision: 4, takenAt: "2030-01-01T00:00:00.000Z", overlay: false },
     state: { directory: "/var/lib/istio/data/holdfast", savesKeys: true },
     envoy: { state: "running", restarts: 0 },
-    dns: { table: "live", names: 12, resolvers: [{ address: "10.96.0.10:53", healthy: true }] },
+    dns: { table: "live", names: 12, problems: [], resolvers: [{ address: "10.96.0.10:53", healthy: true }] },
     ...changes,
   };
 }

@@ -1,0 +1,35 @@
+// Not a command. The agent runs this for each request to its page: `page-helper SUBJECT ENCODING NONCE`.
+
+import { writeFile } from "node:fs/promises";
+import { constants, setPriority } from "node:os";
+import { gzipSync } from "node:zlib";
+import { locateAgent } from "../admin/locate.ts";
+import { describeError } from "../base/errors.ts";
+import { openHistory } from "../inspect/history/index.ts";
+import { overview, pageHtml } from "../inspect/page/content.ts";
+import { redact } from "../inspect/redact.ts";
+
+/** When the container is short of CPU or memory, this process should lose, never Envoy. */
+async function giveWay(): Promise<void> {
+  setPriority(constants.priority.PRIORITY_LOW);
+  await writeFile("/proc/self/oom_score_adj", "1000");
+}
+
+async function dataOf(subject: string): Promise<object> {
+  const location = await locateAgent(undefined, process.env);
+  if (subject === "overview") return overview(location);
+  const history = await openHistory(location);
+  if (subject === "timeline") return redact(await history.timeline());
+  return history.diff({ to: Number(subject.replace("diff/", "")) });
+}
+
+async function main([subject = "", encoding, nonce = ""]: readonly string[]): Promise<void> {
+  await giveWay().catch(() => undefined);
+  const content = subject === "html" ? pageHtml(nonce) : JSON.stringify(await dataOf(subject));
+  process.stdout.write(encoding === "gzip" ? gzipSync(content, { level: 1 }) : content);
+}
+
+main(process.argv.slice(2)).catch((error: unknown) => {
+  process.stderr.write(describeError(error));
+  process.exitCode = 1;
+});
