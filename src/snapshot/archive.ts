@@ -1,10 +1,12 @@
 import { randomUUID } from "node:crypto";
 import { EDS, SDS, shortTypeName, WDS } from "../wire/type-urls.ts";
+import type { Sliced } from "./backlog.ts";
 import {
   isAccepted,
   type Manifest,
   type PartId,
   partsOf,
+  rejectedTypes,
   type RevisionRecord,
   type SnapshotRecord,
   type TypeRecord,
@@ -45,10 +47,6 @@ function sameChain(one: TypeRecord | undefined, other: TypeRecord | undefined): 
   return one?.parts.at(-1) === other?.parts.at(-1);
 }
 
-function rejectedTypes(rejections: readonly Rejection[]): string {
-  return String(rejections.map(({ type }) => type).sort());
-}
-
 /** Turns snapshots into a manifest and parts. It does no I/O: parts wait in `unwritten` for whoever saves them. */
 export class Archive {
   readonly manifest: Manifest;
@@ -69,8 +67,8 @@ export class Archive {
   }
 
   /** Gives the number of the revision that now stands for it. */
-  addSnapshot(snapshot: Snapshot): number {
-    const record = this.record(snapshot);
+  *addSnapshot(snapshot: Snapshot): Sliced<number> {
+    const record = yield* this.record(snapshot);
     this.manifest.snapshot = record;
     delete this.manifest.overlay;
     const { revision } = this.revisionFor(record, []);
@@ -78,8 +76,8 @@ export class Archive {
     return revision;
   }
 
-  addOverlay(overlay: Snapshot, rejections: readonly Rejection[]): void {
-    this.manifest.overlay = this.record(overlay);
+  *addOverlay(overlay: Snapshot, rejections: readonly Rejection[]): Sliced {
+    this.manifest.overlay = yield* this.record(overlay);
     if (rejections.length > 0) this.revisionFor(this.manifest.overlay, rejections);
   }
 
@@ -124,12 +122,12 @@ export class Archive {
     }
   }
 
-  private record(snapshot: Snapshot): SnapshotRecord {
+  private *record(snapshot: Snapshot): Sliced<SnapshotRecord> {
     const before = this.latest && storableTypes(this.latest.snapshot);
     const after = storableTypes(snapshot);
     const types: Record<string, TypeRecord> = {};
     for (const [typeUrl, { version, resources }] of after) {
-      const parts = this.partsFor(typeUrl, before?.get(typeUrl)?.resources ?? NONE, resources);
+      const parts = yield* this.partsFor(typeUrl, before?.get(typeUrl)?.resources ?? NONE, resources);
       types[shortTypeName(typeUrl)] = { version, parts };
     }
     for (const typeUrl of before?.keys() ?? []) {
@@ -140,16 +138,17 @@ export class Archive {
     return record;
   }
 
-  private partsFor(typeUrl: string, before: Resources, after: Resources): readonly PartId[] {
+  private *partsFor(typeUrl: string, before: Resources, after: Resources): Sliced<readonly PartId[]> {
     const chain = this.latest?.record.types[shortTypeName(typeUrl)]?.parts ?? [];
     if (before === after) return chain;
     const whole: Part = { put: after, removed: [] };
-    const changes = before.size === 0 ? whole : changesBetween(before, after);
+    const changes = before.size === 0 ? whole : yield* changesBetween(before, after);
     if (isEmpty(changes)) return chain;
     if (!CHURNING_TYPES.has(typeUrl) && this.changeSinceRevision !== Change.real) {
       this.changeSinceRevision = looksLikeResend(before, changes) ? Change.likelyResend : Change.real;
     }
-    const [wholeBytes, changedBytes] = [sizeOf(whole), sizeOf(changes)];
+    const wholeBytes = sizeOf(whole);
+    const changedBytes = changes === whole ? wholeBytes : sizeOf(changes);
     const isWorthChaining =
       chain.length < LONGEST_CHAIN &&
       changedBytes < wholeBytes / 2 &&

@@ -26,7 +26,7 @@ function resourcesOf(snapshot: Snapshot | undefined, typeUrl: string): Resources
 function namesOf(clusters: Resources, earlier: readonly string[]): readonly string[] {
   const kept = earlier.filter((name) => clusters.has(name));
   if (kept.length === clusters.size) return kept.length === earlier.length ? earlier : kept;
-  return [...new Set([...kept, ...clusters.keys()])];
+  return kept.length === 0 ? [...clusters.keys()] : [...new Set([...kept, ...clusters.keys()])];
 }
 
 /** What the deletion guard needs of recent revisions, so that it can ask on every push and read no file. */
@@ -59,8 +59,8 @@ export class GuardBases {
   }
 
   /** Forgets the revisions that have left history. */
-  retain(isStored: (revision: number) => boolean): void {
-    this.marks = this.marks.filter(({ revision }) => isStored(revision));
+  retain(stored: ReadonlySet<number>): void {
+    this.marks = this.marks.filter(({ revision }) => stored.has(revision));
   }
 
   at(atMs: number): GuardBase | undefined {

@@ -57,6 +57,18 @@ export function isAccepted(record: RevisionRecord): boolean {
   return record.rejections.length === 0;
 }
 
+/** The newest by default. */
+export function findPinnable({ revisions }: Manifest, revision: number | undefined): RevisionRecord | undefined {
+  return revisions.findLast((record) => {
+    return record.revision === (revision ?? record.revision) && isAccepted(record) && !record.foreign;
+  });
+}
+
+/** Two revisions have the same verdict if this is equal. */
+export function rejectedTypes(rejections: readonly Rejection[]): string {
+  return String(rejections.map(({ type }) => type).sort());
+}
+
 export function typeUrlOf(shortName: string): string {
   return KNOWN_TYPE_URLS.find((typeUrl) => shortTypeName(typeUrl) === shortName) ?? shortName;
 }

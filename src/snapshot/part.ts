@@ -1,4 +1,5 @@
 import type { StateFormat } from "../state/state-file.ts";
+import { RESOURCES_PER_SLICE, type Sliced } from "./backlog.ts";
 import type { StoredResource } from "./snapshot.ts";
 
 export const PART_FORMAT: StateFormat = { kind: "resources", version: 1 };
@@ -20,20 +21,21 @@ interface Contents {
 /** About what an entry of the first line takes beside its texts. */
 const ENTRY_BYTES = 12;
 
-function isSame(before: StoredResource | undefined, after: StoredResource): boolean {
+export function isSame(before: StoredResource | undefined, after: StoredResource): boolean {
   if (before === after) return true;
   // Different bytes may still be the same value, but equal bytes always are, and they need no second copy on disk.
   return before?.version === after.version && Buffer.compare(before.body, after.body) === 0;
 }
 
-export function changesBetween(before: Resources, after: Resources): Part {
+export function* changesBetween(before: Resources, after: Resources): Sliced<Part> {
   const put = new Map<string, StoredResource>();
-  let stillThere = 0;
-  after.forEach((resource, name) => {
+  let [stillThere, compared] = [0, 0];
+  for (const [name, resource] of after) {
     const earlier = before.get(name);
     if (earlier) stillThere++;
     if (!isSame(earlier, resource)) put.set(name, resource);
-  });
+    if (earlier !== resource && ++compared % RESOURCES_PER_SLICE === 0) yield;
+  }
   const removed = stillThere === before.size ? [] : [...before.keys()].filter((name) => !after.has(name));
   return { put, removed };
 }

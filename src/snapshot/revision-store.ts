@@ -7,13 +7,12 @@ import type { StateConfig } from "../config/areas/state.ts";
 import type { StateLocations } from "../state/locations.ts";
 import { EDS, NDS, PCDS, WDS } from "../wire/type-urls.ts";
 import type { Archive } from "./archive.ts";
+import { Archivist, type Current } from "./archivist.ts";
 import { assembleRevision, readingOnce } from "./assemble.ts";
 import type { EventLog } from "./events.ts";
-import { GuardBases } from "./guard-bases.ts";
-import { isAccepted, type PartId, type RevisionRecord } from "./manifest.ts";
+import { findPinnable, type PartId } from "./manifest.ts";
 import type { Part } from "./part.ts";
-import type { Restored } from "./restore.ts";
-import { evict, historyBytes } from "./retention.ts";
+import { type Restored, SAVED_CONFIG } from "./restore.ts";
 import { type SavedSecrets, secretsOf, withSecrets } from "./saved-secrets.ts";
 import { Saver } from "./saver.ts";
 import type { Pin, Rejection, Snapshot, SnapshotKey } from "./snapshot.ts";
@@ -21,12 +20,8 @@ import type { StateDirectory } from "./state-directory.ts";
 import type { GuardBase, HistoryOwner, NumberedSnapshot, RawHistory, SavedState, SnapshotStore } from "./store.ts";
 import { expiry, keyMismatch, missingFile, missingSecret } from "./suitability.ts";
 
-/** Of earlier revisions, while there is no disk to put them on. */
-const MOST_BYTES_IN_MEMORY = 8 * 2 ** 20;
 /** After a kill, saved config can seem this much older than it is. */
 const CONFIRMATION_INTERVAL_MS = 30_000;
-/** Not at once, or two agents that were given one directory would rewrite it without pause. */
-const REPAIR_DELAY_MS = 2000;
 
 interface Links {
   readonly locations: StateLocations;
@@ -37,49 +32,49 @@ interface Links {
 }
 
 function differsOnlyInEndpoints(before: Snapshot | undefined, after: Snapshot): boolean {
-  if (before?.types.size !== after.types.size) return false;
+  if (before?.types.size !== after.types.size || keyMismatch(before.key, after.key)) return false;
   return [...after.types].every(([typeUrl, { resources }]) => {
     return typeUrl === EDS || typeUrl === WDS || before.types.get(typeUrl)?.resources === resources;
   });
 }
 
-/** Holds the current config in memory, where Envoy's restarts find it, and has the archive and the saver follow it. */
+/** Holds the current config in memory, where Envoy's restarts find it, and has the archive and the disk follow it. */
 export class RevisionStore implements SnapshotStore, HistoryOwner {
-  private readonly config: StateConfig;
+  private readonly maxAgeMs: number;
   private readonly links: Links;
   private readonly archive: Archive;
+  private readonly archivist: Archivist;
   private readonly directory: StateDirectory | undefined;
   private readonly saver: Saver | undefined;
-  private readonly guardBases = new GuardBases();
-  private snapshot: Snapshot | undefined;
-  private overlay: Snapshot | undefined;
-  private rejections: readonly Rejection[] = [];
-  /** The newer of the two has endpoints that the archive has yet to see. */
-  private hasUnarchivedEndpoints = false;
+  private current: Current;
   /** Until then a control plane's word is not about what an earlier run left. */
   private hasSaved = false;
+  /** Why there is no current config, if there should have been one. */
   private problem: string | undefined;
   private lastWarning: string | undefined;
 
-  constructor(config: StateConfig, restored: Restored, links: Links) {
-    this.config = config;
+  constructor(config: StateConfig, { archive, directory, snapshot, overlay, problem }: Restored, links: Links) {
+    const { locations, savedSecrets, clock, log } = links;
+    const archivist = new Archivist(archive, snapshot, config, (error) => locations.writeFailed(SAVED_CONFIG, error));
+    const current = (): Current => this.current;
+    this.maxAgeMs = config.maxAgeMs;
     this.links = links;
-    this.archive = restored.archive;
-    this.directory = restored.directory;
-    this.snapshot = restored.snapshot;
-    this.overlay = restored.overlay;
-    this.problem = restored.problem;
-    this.saver = restored.directory && this.createSaver(restored.directory);
-    const accepted = this.pinnable(undefined);
-    if (this.snapshot && accepted) this.guardBases.note(accepted.revision, this.snapshot);
+    this.archive = archive;
+    this.archivist = archivist;
+    this.directory = directory;
+    this.saver =
+      directory && new Saver(directory, { archive, archivist, current, savedSecrets, locations, clock, log });
+    this.current = { snapshot, overlay, rejections: [] };
+    this.problem = problem;
   }
 
   async load(key: SnapshotKey): Promise<SavedState> {
+    await this.archivist.catchUp();
     const { manifest } = this.archive;
     const mismatch = manifest.key && keyMismatch(manifest.key, key);
     const pin = mismatch ? undefined : await this.loadPin();
-    const { overlay } = this;
-    const snapshot = this.snapshot && withSecrets(this.snapshot, secretsOf([overlay]));
+    const { overlay } = this.current;
+    const snapshot = this.current.snapshot && withSecrets(this.current.snapshot, secretsOf([overlay]));
     const problem = (snapshot ?? overlay) ? (mismatch ?? this.flawOf([snapshot, overlay])) : this.problem;
     if (problem === undefined) return { snapshot, overlay, confirmedAtMs: manifest.confirmedAtMs, pin };
     const refusal = `the saved config is not used: ${problem}`;
@@ -94,34 +89,32 @@ export class RevisionStore implements SnapshotStore, HistoryOwner {
     const { key } = this.archive.manifest;
     if (!key || !Object.values(key).includes(nodeId)) return new Map();
     const pinned = (await this.loadPin())?.snapshot;
-    const source = pinned ?? (this.expiry() ? undefined : (this.overlay ?? this.snapshot));
+    const source = pinned ?? (this.expiry() ? undefined : (this.current.overlay ?? this.current.snapshot));
     return new Map([...(source?.types ?? [])].filter(([typeUrl]) => typeUrl === NDS || typeUrl === PCDS));
   }
 
   saveSnapshot(snapshot: Snapshot): void {
-    this.save(snapshot, !this.overlay && differsOnlyInEndpoints(this.snapshot, snapshot), () => {
-      [this.snapshot, this.overlay, this.rejections] = [snapshot, undefined, []];
-    });
+    const isChurn = !this.current.overlay && differsOnlyInEndpoints(this.current.snapshot, snapshot);
+    this.save({ snapshot, rejections: [] }, snapshot.takenAtMs, isChurn);
   }
 
   saveOverlay(overlay: Snapshot, rejections: readonly Rejection[]): void {
-    const sameVerdict = rejections.length === this.rejections.length;
-    this.save(overlay, sameVerdict && differsOnlyInEndpoints(this.overlay, overlay), () => {
-      [this.overlay, this.rejections] = [overlay, rejections];
-    });
+    const { current } = this;
+    const snapshot = current.snapshot && !keyMismatch(current.snapshot.key, overlay.key) ? current.snapshot : undefined;
+    const isChurn = rejections.length === current.rejections.length && differsOnlyInEndpoints(current.overlay, overlay);
+    this.save({ snapshot, overlay, rejections }, overlay.takenAtMs, isChurn);
   }
 
   confirm(atMs: number): void {
     if (!this.hasSaved) return;
     this.archive.manifest.confirmedAtMs = atMs;
-    this.saver?.scheduler.within(Math.min(CONFIRMATION_INTERVAL_MS, Math.max(this.config.maxAgeMs / 10, 500)));
+    this.saver?.scheduler.within(Math.min(CONFIRMATION_INTERVAL_MS, Math.max(this.maxAgeMs / 10, 500)));
   }
 
   setAside(reason: string): void {
     this.problem = `it was set aside (${reason})`;
-    this.dropCurrent();
-    this.archive.dropCurrent();
-    this.tidy();
+    this.current = { rejections: [] };
+    this.archivist.enter(this.current);
     void this.saver?.policyChanged();
   }
 
@@ -131,14 +124,15 @@ export class RevisionStore implements SnapshotStore, HistoryOwner {
   }
 
   async loadRevision(revision?: number): Promise<NumberedSnapshot | undefined> {
-    this.archiveEndpoints();
+    await this.archivist.catchUp();
     const { key } = this.archive.manifest;
-    const record = this.pinnable(revision);
+    const record = findPinnable(this.archive.manifest, revision);
     if (!key || !record) return undefined;
     try {
       const readPart = readingOnce((id) => this.readPart(id));
       const snapshot = await assembleRevision(key, { ...record }, readPart);
-      return { revision: record.revision, snapshot: withSecrets(snapshot, secretsOf([this.snapshot, this.overlay])) };
+      const secrets = secretsOf([this.current.snapshot, this.current.overlay]);
+      return { revision: record.revision, snapshot: withSecrets(snapshot, secrets) };
     } catch (error) {
       this.links.log.warn(`revision ${record.revision} cannot be read: ${describeError(error)}`);
       return undefined;
@@ -146,17 +140,17 @@ export class RevisionStore implements SnapshotStore, HistoryOwner {
   }
 
   guardBase(atMs: number): GuardBase | undefined {
-    return this.guardBases.at(atMs);
+    return this.archivist.guardBase(atMs);
   }
 
   keepRevision(revision: number): void {
     this.archive.manifest.keptRevision = revision;
-    this.saver?.endpointsChanged();
+    this.saver?.soon();
   }
 
   filesInUse(): ReadonlySet<string> {
-    const { snapshot, overlay, revisions } = this.archive.manifest;
-    return new Set([snapshot, overlay, ...revisions].flatMap((record) => record?.files ?? []));
+    const holders = [this.current.snapshot, this.current.overlay, ...this.archive.manifest.revisions];
+    return new Set(holders.flatMap((holder) => holder?.files ?? []));
   }
 
   savedStatus(): SavedConfigStatus | null {
@@ -178,88 +172,25 @@ export class RevisionStore implements SnapshotStore, HistoryOwner {
   };
 
   async flush(): Promise<void> {
-    await this.saver?.scheduler.flush();
+    await (this.saver?.scheduler.flush() ?? this.archivist.catchUp());
   }
 
   async stop(): Promise<void> {
     await Promise.all([this.saver?.scheduler.stop(), this.links.events.stop()]);
   }
 
-  private createSaver(directory: StateDirectory): Saver {
-    const { locations, savedSecrets, clock, log } = this.links;
-    const links = {
-      archive: this.archive,
-      locations,
-      prepare: () => this.archiveEndpoints(),
-      saveSecrets: () => savedSecrets.save(secretsOf([this.snapshot, this.overlay])),
-      makeRoom: () => this.tidy(historyBytes(this.archive.manifest) / 2),
-      partsLost: (ids: ReadonlySet<PartId>) => this.repair(ids),
-    };
-    return new Saver(directory, links, clock, log);
-  }
-
-  private save(saved: Snapshot, isChurn: boolean, install: () => void): void {
+  private save(current: Current, atMs: number, isChurn: boolean): void {
     const { manifest } = this.archive;
-    const isForeign = !manifest.key || keyMismatch(manifest.key, saved.key) !== undefined;
-    // The outgoing revision gets its last endpoints first.
-    if (!isChurn) this.archiveEndpoints();
-    if (isForeign) {
-      this.dropCurrent();
-      this.archive.changeKey(saved.key);
-    }
-    install();
-    manifest.confirmedAtMs = saved.takenAtMs;
-    [this.hasSaved, this.problem, this.lastWarning] = [true, undefined, undefined];
-    if (isChurn && !isForeign && this.saver) {
-      this.hasUnarchivedEndpoints = true;
-      this.saver.endpointsChanged();
+    manifest.confirmedAtMs = atMs;
+    if (manifest.pin && manifest.pin.untilMs <= atMs) delete manifest.pin;
+    [this.current, this.hasSaved, this.problem, this.lastWarning] = [current, true, undefined, undefined];
+    if (isChurn && this.saver) {
+      this.archivist.postpone(current);
+      this.saver.soon();
     } else {
-      this.archiveNewest();
+      this.archivist.enter(current);
       void this.saver?.policyChanged();
     }
-  }
-
-  private dropCurrent(): void {
-    [this.snapshot, this.overlay, this.hasUnarchivedEndpoints] = [undefined, undefined, false];
-  }
-
-  private archiveEndpoints(): void {
-    if (this.hasUnarchivedEndpoints) this.archiveNewest();
-  }
-
-  private archiveNewest(): void {
-    this.hasUnarchivedEndpoints = false;
-    if (this.overlay) this.archive.addOverlay(this.overlay, this.rejections);
-    else if (this.snapshot) this.guardBases.note(this.archive.addSnapshot(this.snapshot), this.snapshot);
-    this.tidy();
-  }
-
-  private tidy(bytes = this.config.historyBytes): void {
-    const { manifest, unwritten } = this.archive;
-    const revisions = this.config.historyRevisions;
-    const { revisionInUse } = this.guardBases;
-    if (manifest.pin && manifest.pin.untilMs <= this.links.clock.nowMs()) delete manifest.pin;
-    evict(manifest, { revisions, bytes }, revisionInUse);
-    evict(manifest, { revisions, bytes: MOST_BYTES_IN_MEMORY, counts: (id) => unwritten.has(id) }, revisionInUse);
-    this.archive.collect();
-    this.guardBases.retain((revision) => this.pinnable(revision) !== undefined);
-  }
-
-  /** Writes again from memory what someone has deleted from the state directory. */
-  private repair(lost: ReadonlySet<PartId>): void {
-    this.links.log.warn(
-      `${lost.size} of the files in ${this.directory?.path} are gone, and so are the revisions that needed them. ` +
-        "If another agent uses that directory, give each its own HOLDFAST_STATE_DIR.",
-    );
-    if (this.archive.lose(lost) && this.overlay && this.snapshot) this.archive.addSnapshot(this.snapshot);
-    this.archiveNewest();
-    this.saver?.scheduler.within(REPAIR_DELAY_MS);
-  }
-
-  private pinnable(revision: number | undefined): RevisionRecord | undefined {
-    return this.archive.manifest.revisions.findLast((record) => {
-      return record.revision === (revision ?? record.revision) && isAccepted(record) && !record.foreign;
-    });
   }
 
   private async readPart(id: PartId): Promise<Part> {
@@ -276,12 +207,13 @@ export class RevisionStore implements SnapshotStore, HistoryOwner {
     const problem = snapshot ? missingFile(snapshot) : "that revision cannot be read";
     if (snapshot && !problem) return { ...pin, snapshot };
     this.links.log.warn(`the pin on revision ${pin.revision} is dropped: ${problem}`);
+    this.recordEvent("unpin", `the pin on revision ${pin.revision} was dropped: ${problem}`);
     void this.savePin(undefined);
     return undefined;
   }
 
   private expiry(): string | undefined {
-    return expiry(this.links.clock.nowMs() - this.archive.manifest.confirmedAtMs, this.config.maxAgeMs);
+    return expiry(this.links.clock.nowMs() - this.archive.manifest.confirmedAtMs, this.maxAgeMs);
   }
 
   private flawOf(snapshots: readonly (Snapshot | undefined)[]): string | undefined {

@@ -4,7 +4,7 @@ import type { Logger } from "../base/log.ts";
 import type { StateLocations } from "../state/locations.ts";
 import { readParsedStateFile, setAside, type StateFormat, writeStateFile } from "../state/state-file.ts";
 import { SDS } from "../wire/type-urls.ts";
-import { changesBetween, decodePart, encodePart, isEmpty, type Resources } from "./part.ts";
+import { decodePart, encodePart, isSame, type Resources } from "./part.ts";
 import type { Snapshot } from "./snapshot.ts";
 
 const FORMAT: StateFormat = { kind: "secrets", version: 1 };
@@ -64,7 +64,10 @@ export class SavedSecrets {
   async save(secrets: Resources): Promise<boolean> {
     if (!this.mayWrite) return true;
     try {
-      if (!isEmpty(changesBetween(this.onDisk, secrets))) await this.write(secrets);
+      const isUpToDate =
+        secrets.size === this.onDisk.size &&
+        [...secrets].every(([name, secret]) => isSame(this.onDisk.get(name), secret));
+      if (!isUpToDate) await this.write(secrets);
       this.onDisk = secrets;
       this.locations.writeSucceeded(WHAT);
       return true;

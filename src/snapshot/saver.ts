@@ -6,9 +6,11 @@ import { ensureWritableDirectory } from "../state/directories.ts";
 import type { StateLocations } from "../state/locations.ts";
 import { WriteScheduler } from "../state/write-scheduler.ts";
 import { type Archive, LONGEST_CHAIN } from "./archive.ts";
-import { isAccepted, type Manifest, type PartId } from "./manifest.ts";
+import type { Archivist, Current } from "./archivist.ts";
+import { findPinnable, type Manifest, type PartId } from "./manifest.ts";
 import { SAVED_CONFIG } from "./restore.ts";
 import { bytesOf } from "./retention.ts";
+import { type SavedSecrets, secretsOf } from "./saved-secrets.ts";
 import type { StateDirectory } from "./state-directory.ts";
 
 /** What endpoint churn may cost the disk beside the changed endpoints themselves. */
@@ -16,23 +18,24 @@ const CHURN_BYTES_PER_MS = 25;
 const LEAST_CHURN_INTERVAL_MS = 1000;
 const FIRST_RETRY_MS = 1000;
 const LONGEST_RETRY_MS = 15_000;
+/** Not at once, or two agents that were given one directory would rewrite it without pause. */
+const REPAIR_DELAY_MS = 2000;
 
 export interface SaverLinks {
   readonly archive: Archive;
+  readonly archivist: Archivist;
+  readonly current: () => Current;
+  readonly savedSecrets: SavedSecrets;
   readonly locations: StateLocations;
-  /** Brings the archive up to date, just before it is written. */
-  readonly prepare: () => void;
-  /** Says whether they are on disk, as far as they may be. */
-  readonly saveSecrets: () => Promise<boolean>;
-  readonly makeRoom: () => void;
-  /** Someone else has deleted these files. */
-  readonly partsLost: (ids: ReadonlySet<PartId>) => void;
+  readonly clock: Clock;
+  readonly log: Logger;
 }
 
-function describeSaved({ snapshot, overlay, revisions }: Manifest): SavedConfigStatus | null {
+function describeSaved(manifest: Manifest): SavedConfigStatus | null {
+  const { snapshot, overlay } = manifest;
   const newest = overlay ?? snapshot;
   if (!newest) return null;
-  const revision = revisions.findLast((record) => isAccepted(record) && !record.foreign)?.revision ?? 0;
+  const revision = findPinnable(manifest, undefined)?.revision ?? 0;
   return { revision, takenAt: new Date(newest.takenAtMs).toISOString(), overlay: overlay !== undefined };
 }
 
@@ -43,20 +46,16 @@ export class Saver {
   saved: SavedConfigStatus | null;
   private readonly directory: StateDirectory;
   private readonly links: SaverLinks;
-  private readonly clock: Clock;
-  private readonly log: Logger;
   /** The manifest on disk may allow what Envoy no longer does. */
   private isOutdated = false;
   private failuresInARow = 0;
   private nextChurnAtMs = -Infinity;
 
-  constructor(directory: StateDirectory, links: SaverLinks, clock: Clock, log: Logger) {
+  constructor(directory: StateDirectory, links: SaverLinks) {
     this.directory = directory;
     this.links = links;
-    this.clock = clock;
-    this.log = log;
     this.saved = describeSaved(links.archive.manifest);
-    this.scheduler = new WriteScheduler(clock, () => this.write());
+    this.scheduler = new WriteScheduler(links.clock, () => this.write());
   }
 
   /** Saves at once. If that fails, what is on disk is withdrawn. */
@@ -65,9 +64,9 @@ export class Saver {
     return this.scheduler.now();
   }
 
-  /** Saves when the budget for churn allows. If that fails, the earlier endpoints stay on disk. */
-  endpointsChanged(): void {
-    this.scheduler.within(this.nextChurnAtMs - this.clock.monotonicMs());
+  /** Saves when the budget for churn allows. If that fails, what is on disk stays. */
+  soon(): void {
+    this.scheduler.within(this.nextChurnAtMs - this.links.clock.monotonicMs());
   }
 
   private async write(): Promise<void> {
@@ -78,7 +77,7 @@ export class Saver {
       this.failuresInARow = 0;
       this.links.locations.writeSucceeded(SAVED_CONFIG);
       const missing = await this.directory.sweep(named);
-      if (missing.size > 0) this.links.partsLost(missing);
+      if (missing.size > 0) await this.repair(missing);
     } catch (error) {
       this.isOutdated ||= wasOutdated;
       await this.recover(error);
@@ -87,16 +86,17 @@ export class Saver {
 
   /** Gives the parts that the new manifest names. */
   private async commit(): Promise<PartId[]> {
-    const { archive } = this.links;
-    this.links.prepare();
+    const { archive, archivist, savedSecrets } = this.links;
+    await archivist.catchUp();
+    const { snapshot, overlay } = this.links.current();
     // The archive moves on while we write, so take all that is needed of it now.
     const manifest = Buffer.from(JSON.stringify(archive.manifest));
     const named = Object.keys(archive.manifest.partBytes);
     const parts = [...archive.unwritten];
     const saved = describeSaved(archive.manifest);
-    this.nextChurnAtMs = this.clock.monotonicMs() + this.churnIntervalMs(manifest.length);
+    this.nextChurnAtMs = this.links.clock.monotonicMs() + this.churnIntervalMs(manifest.length);
 
-    if (!(await this.links.saveSecrets())) this.scheduler.within(LONGEST_RETRY_MS);
+    if (!(await savedSecrets.save(secretsOf([snapshot, overlay])))) this.scheduler.within(LONGEST_RETRY_MS);
     for (const [id, part] of parts) await this.directory.writePart(id, part);
     await this.directory.writeManifest(manifest);
     for (const [id] of parts) archive.unwritten.delete(id);
@@ -113,17 +113,27 @@ export class Saver {
     return Math.max(LEAST_CHURN_INTERVAL_MS, bytes / CHURN_BYTES_PER_MS);
   }
 
+  /** Writes again from memory what someone has deleted. */
+  private async repair(lost: ReadonlySet<PartId>): Promise<void> {
+    this.links.log.warn(
+      `${lost.size} of the files in ${this.directory.path} are gone, and so are the revisions that needed them. ` +
+        "If another agent uses that directory, give each its own HOLDFAST_STATE_DIR.",
+    );
+    await this.links.archivist.replaceLost(lost, this.links.current);
+    this.scheduler.within(REPAIR_DELAY_MS);
+  }
+
   private async recover(error: unknown): Promise<void> {
     if (this.isOutdated) await this.withdraw();
     this.links.locations.writeFailed(SAVED_CONFIG, error);
     const retryMs = Math.min(FIRST_RETRY_MS * 2 ** this.failuresInARow++, LONGEST_RETRY_MS);
-    this.nextChurnAtMs = this.clock.monotonicMs() + retryMs;
+    this.nextChurnAtMs = this.links.clock.monotonicMs() + retryMs;
     this.scheduler.within(retryMs);
     try {
       ensureWritableDirectory(this.directory.path);
       await this.freeSpace(["ENOSPC", "EDQUOT"].includes(errorCode(error) ?? ""));
     } catch (cause) {
-      this.log.debug(`cannot tidy ${this.directory.path}: ${describeError(cause)}`);
+      this.links.log.debug(`cannot tidy ${this.directory.path}: ${describeError(cause)}`);
     }
   }
 
@@ -133,7 +143,7 @@ export class Saver {
       this.saved = null;
     } catch (error) {
       if (this.failuresInARow > 0) return;
-      this.log.error(
+      this.links.log.error(
         `cannot withdraw the outdated config: ${describeError(error)}. ` +
           `Delete ${this.directory.manifestPath}, or a restart during an outage may bring back an earlier policy.`,
       );
@@ -143,7 +153,7 @@ export class Saver {
   /** Removes what the failed write left. Once in a run of failures history gives way too, in case it fills the volume. */
   private async freeSpace(isFull: boolean): Promise<void> {
     const { archive } = this.links;
-    if (isFull && this.failuresInARow === 1 && this.isOutdated) this.links.makeRoom();
+    if (isFull && this.failuresInARow === 1 && this.isOutdated) await this.links.archivist.halveHistory();
     const written = Object.keys(archive.manifest.partBytes).filter((id) => !archive.unwritten.has(id));
     const standing = await this.directory.readManifest();
     const stillNamed = standing.outcome === "read" && !standing.withdrawn ? Object.keys(standing.value.partBytes) : [];

@@ -1,3 +1,4 @@
+import { constants } from "node:fs";
 import { open, readdir, rename, truncate, unlink } from "node:fs/promises";
 import { join } from "node:path";
 import { AgentError, errorCode } from "../base/errors.ts";
@@ -6,6 +7,7 @@ import { type Manifest, MANIFEST_FORMAT, parseManifest, type PartId } from "./ma
 import { decodePart, encodePart, type Part, PART_FORMAT } from "./part.ts";
 
 const PART_FILE = /^resources-([0-9a-f]{8})$/;
+const SYNCED_WRITE = constants.O_WRONLY | constants.O_CREAT | constants.O_TRUNC | constants.O_DSYNC;
 const WITHDRAWN_FILE = "manifest.withdrawn";
 
 export class UnreadablePart extends AgentError {
@@ -55,14 +57,13 @@ export class StateDirectory {
 
   /** It needs no temporary name: until a manifest names it, half a part is only litter for the next sweep. */
   async writePart(id: PartId, part: Part): Promise<void> {
-    const pieces = await encodeStateFile(PART_FORMAT, encodePart(part));
-    const file = await open(this.partPath(id), "w", 0o600);
+    const file = await open(this.partPath(id), SYNCED_WRITE, 0o600);
     try {
+      const pieces = await encodeStateFile(PART_FORMAT, encodePart(part));
       const { bytesWritten } = await file.writev(pieces);
       if (bytesWritten < pieces.reduce((bytes, piece) => bytes + piece.length, 0)) {
         throw new AgentError("ENOSPC", `no space left for ${this.partPath(id)} after ${bytesWritten} bytes`);
       }
-      await file.datasync();
     } finally {
       await file.close();
     }

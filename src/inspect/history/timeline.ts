@@ -1,7 +1,7 @@
 import { describeError } from "../../base/errors.ts";
 import { CHURNING_TYPES } from "../../snapshot/archive.ts";
 import { readResources } from "../../snapshot/assemble.ts";
-import { isAccepted, type RevisionRecord, typeUrlOf } from "../../snapshot/manifest.ts";
+import { isAccepted, rejectedTypes, type RevisionRecord, typeUrlOf } from "../../snapshot/manifest.ts";
 import type { Resources } from "../../snapshot/part.ts";
 import type { Rejection } from "../../snapshot/snapshot.ts";
 import { shortTypeName } from "../../wire/type-urls.ts";
@@ -85,8 +85,8 @@ async function compare(
 }
 
 function repeats(earlier: RevisionRecord, later: RevisionRecord, { changes, error }: Comparison): boolean {
-  const rejectedTypes = ({ rejections }: RevisionRecord): string => String(rejections.map(({ type }) => type).sort());
-  const sameStanding = rejectedTypes(earlier) === rejectedTypes(later) && earlier.foreign === later.foreign;
+  const sameStanding =
+    rejectedTypes(earlier.rejections) === rejectedTypes(later.rejections) && earlier.foreign === later.foreign;
   return sameStanding && changes.length === 0 && error === undefined;
 }
 

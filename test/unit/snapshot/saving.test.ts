@@ -248,3 +248,14 @@ test("with the state directory off, everything works until the agent ends, and n
   expect(filesHolding(first.root, "")).toEqual([]);
   expect(existsSync(join(first.root, "state"))).toBe(false);
 });
+
+test("a large config is compared in slices, and saves keep their order", async (t) => {
+  const first = await openTestStore(t);
+  await first.accept({ [CDS]: many(6000, String) });
+  const second = first.next({ [CDS]: many(6000, (index) => (index === 5999 ? "changed" : String(index))) });
+  first.store.saveSnapshot(second);
+  expect(first.revisions()).toEqual([1]);
+  const third = await first.accept({ [LDS]: { in: "deny" } });
+  expect((await first.store.loadRevision(2)).snapshot).toEqual(second);
+  expect((await (await first.restart()).store.load(KEY)).snapshot).toEqual(third);
+});
