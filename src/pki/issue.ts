@@ -18,6 +18,7 @@ const BASIC_CONSTRAINTS = "2.5.29.19";
 const KEY_USAGE = "2.5.29.15";
 const EXTENDED_KEY_USAGE = "2.5.29.37";
 const SUBJECT_KEY_ID = "2.5.29.14";
+const AUTHORITY_KEY_ID = "2.5.29.35";
 const SERVER_AND_CLIENT = ["1.3.6.1.5.5.7.3.1", "1.3.6.1.5.5.7.3.2"];
 /** Bit strings: the count of unused bits, then the bits. */
 const SIGN_AND_ENCIPHER = Buffer.of(5, 0xa0);
@@ -30,11 +31,18 @@ function time(atMs: number): der.Der {
   return der.primitive("GENERALIZEDTIME", Buffer.from(digits));
 }
 
-function subjectOf(certificate: string): der.Der {
+/** What a certificate must say of its issuer. Roots in rotation often share a name, and only the key id differs. */
+function referenceTo(certificate: string): { name: der.Der; extensions: der.Der[] } {
   const [body] = der.membersOf(der.decodeDer(new X509Certificate(certificate).raw));
-  const subject = der.membersOf(body)[5];
-  if (!subject) throw new AgentError("BAD_ISSUER", "the issuer's certificate is not X.509 version 3");
-  return subject;
+  const [name, , tagged] = der.membersOf(body).slice(5);
+  if (!name) throw new AgentError("BAD_ISSUER", "the issuer's certificate is not X.509 version 3");
+  const ownExtensions = der.membersOf(der.membersOf(tagged)[0]).map(der.membersOf);
+  const keyIdExtension = ownExtensions.find(([id]) =>
+    der.contentOf(id).equals(der.contentOf(der.objectId(SUBJECT_KEY_ID))),
+  );
+  if (!keyIdExtension) return { name, extensions: [] };
+  const keyId = der.contentOf(der.decodeDer(der.contentOf(keyIdExtension.at(-1))));
+  return { name, extensions: [der.extension(AUTHORITY_KEY_ID, false, der.sequence(der.tagged(0, keyId)))] };
 }
 
 interface Contents {
@@ -78,13 +86,15 @@ export function createRoot(key: KeyObject, organization: string, validity: Valid
 
 /** A certificate for both ends of mutual TLS, in PEM. `names` are SPIFFE ids or DNS names. */
 export function issueLeaf(issuer: Issuer, publicKey: KeyObject, names: readonly string[], validity: Validity): string {
+  const reference = referenceTo(issuer.certificate);
   const extensions = [
+    ...reference.extensions,
     der.extension(KEY_USAGE, true, der.primitive("BITSTRING", SIGN_AND_ENCIPHER)),
     der.extension(EXTENDED_KEY_USAGE, false, der.sequence(...SERVER_AND_CLIENT.map(der.objectId))),
     der.extension(BASIC_CONSTRAINTS, true, der.sequence()),
     der.subjectAltNames(names),
   ];
-  const contents = { issuer: subjectOf(issuer.certificate), subject: der.sequence(), publicKey, validity, extensions };
+  const contents = { issuer: reference.name, subject: der.sequence(), publicKey, validity, extensions };
   return signCertificate(contents, issuer.key);
 }
 

@@ -1,0 +1,59 @@
+import { createPrivateKey } from "node:crypto";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { chainsTo, readKeyedChain, readRoots } from "../../../src/pki/pem.ts";
+import { createAuthority } from "../../support/authority.ts";
+import { temporaryDirectory, writeFiles } from "../../support/temporary.ts";
+
+const IDENTITY = "spiffe://cluster.local/ns/default/sa/shop";
+const authority = createAuthority();
+const good = authority.issue([IDENTITY]);
+
+function read(t, files) {
+  const directory = temporaryDirectory(t);
+  writeFiles(directory, files);
+  return readKeyedChain({ chain: join(directory, "chain"), key: join(directory, "key") });
+}
+
+test.for([
+  ["CRLF and a byte order mark", (text) => `\uFEFF${text.replaceAll("\n", "\r\n")}`],
+  ["UTF-16", (text) => Buffer.from(`\uFEFF${text}`, "utf16le")],
+  ["text between blocks", (text) => text.replaceAll("-----BEGIN", "Bag Attributes\n  subject=x\n-----BEGIN")],
+  ["no line break between or after blocks", (text) => text.replaceAll("-----\n-----", "----------").trimEnd()],
+  ["indentation", (text) => text.replace(/^/gm, "    ")],
+  ["the key and the chain in one file", () => good.key + good.chain],
+])("files saved with %s read the same", ([, save], t) => {
+  expect(read(t, { chain: save(good.chain), key: save(good.key) })).toMatchObject({ ...good, identity: IDENTITY });
+});
+
+const encrypted = createPrivateKey(good.key).export({
+  format: "pem",
+  type: "pkcs8",
+  cipher: "aes-256-cbc",
+  passphrase: "secret",
+});
+
+test.for([
+  ["a missing key", { chain: good.chain }, /cannot read .*key: there is no such file/],
+  ["a directory", { chain: good.chain, "key/inner": "" }, /key: it is not a regular file/],
+  ["an empty chain", { ...good, chain: "" }, /chain holds no readable certificate/],
+  ["a chain cut short", { ...good, chain: good.chain.slice(0, -80) }, /damaged or cut short/],
+  ["another key", { ...good, key: authority.issue([IDENTITY]).key }, /first certificate in .* is not for/],
+  ["an encrypted key", { ...good, key: encrypted }, /is encrypted/],
+  ["a damaged key", { ...good, key: good.key.replace(/\n.{8}/, "\n") }, /holds no readable private key/],
+])("%s is refused with its cause", ([, files, cause], t) => {
+  expect(() => read(t, files)).toThrow(cause);
+});
+
+test("a damaged root is dropped, and the others are kept", (t) => {
+  const directory = temporaryDirectory(t);
+  writeFiles(directory, { roots: authority.root.replace(/\n.{8}/, "\n") + authority.root });
+  expect(readRoots(join(directory, "roots"))).toEqual([authority.root]);
+});
+
+test("a chain leads to a root by signatures, not by names or by carrying it", () => {
+  const namesake = createAuthority();
+  expect(chainsTo(good.chain, [namesake.root, authority.root])).toBe(true);
+  expect(chainsTo(good.chain, [namesake.root])).toBe(false);
+  expect(chainsTo(good.chain + namesake.root, [namesake.root])).toBe(false);
+});
