@@ -1,5 +1,5 @@
 import type { KeyObject } from "node:crypto";
-import { describeError } from "../base/errors.ts";
+import { describeError, errorCode } from "../base/errors.ts";
 import type { Runtime } from "../base/runtime.ts";
 import type { CaConfig } from "../config/areas/identity.ts";
 import type { KeyedChain } from "../pki/certificate.ts";
@@ -9,7 +9,7 @@ import { generateKeyQuickly } from "../pki/rsa.ts";
 import { certificateRequest } from "../wire/ca.ts";
 import type { FailureCause, LinkCredentials } from "../wire/link.ts";
 import { jsonToStruct } from "../wire/standard.ts";
-import { CaCallError, callCa } from "./ca-call.ts";
+import { callCa, type CaReply } from "./ca-call.ts";
 import { linkCredentials } from "./credentials.ts";
 import { issuedFromAnswer, type Issued } from "./issued.ts";
 import type { CaMetrics } from "./metrics.ts";
@@ -29,6 +29,10 @@ export type CaOutcome = { readonly issued: Issued; readonly address: string } | 
 /** A CA that hands the request on to an outside signer can take a minute, so patience grows when it runs out. */
 const FIRST_TIMEOUT_MS = 10_000;
 const LONGEST_TIMEOUT_MS = 80_000;
+
+function asSentence(text: string): string {
+  return text.replace(/[.\s]*$/, ".");
+}
 
 function remedyFor(cause: FailureCause, { tls, tokenPath }: Endpoint, sent: LinkCredentials): string {
   if (cause === "tls") return ` Check that ${tls?.rootPath} is this mesh's root, and that CA_ADDR names its CA.`;
@@ -91,22 +95,23 @@ export class CaClient {
 
   private async ask(endpoint: Endpoint, client: KeyedChain | undefined, signal: AbortSignal): Promise<CaOutcome> {
     const { address } = endpoint;
-    let credentials: LinkCredentials | undefined;
+    let setback: Setback = "unreachable";
     try {
       const key = await this.nextKey();
-      credentials = linkCredentials(endpoint, address, client);
-      const chain = await this.call(address, credentials, key, signal);
-      const issued = issuedFromAnswer(chain, keyToPem(key, this.config.pkcs8), this.runtime.clock.nowMs());
+      const credentials = linkCredentials(endpoint, address, client);
+      const reply = await this.call(address, credentials, key, signal);
+      if ("cause" in reply) {
+        if (reply.cause === "silent") this.timeoutMs = Math.min(LONGEST_TIMEOUT_MS, 2 * this.timeoutMs);
+        const message = `${address} (${reply.cause}): ${asSentence(reply.detail)}${remedyFor(reply.cause, endpoint, credentials)}`;
+        return { failure: { signature: reply.cause, message, setback: reply.refusal ? "refused" : "unreachable" } };
+      }
+      // The CA has done its work, even if the answer proves to be useless.
+      setback = "refused";
+      const issued = issuedFromAnswer(reply.chain, keyToPem(key, this.config.pkcs8), this.runtime.clock.nowMs());
       return { issued, address };
     } catch (error) {
-      const sentence = describeError(error).replace(/[.\s]*$/, ".");
-      if (!(error instanceof CaCallError) || !credentials) {
-        const setback = credentials ? "refused" : "unreachable";
-        return { failure: { signature: setback, message: `${address}: ${sentence}`, setback } };
-      }
-      if (error.failure === "silent") this.timeoutMs = Math.min(LONGEST_TIMEOUT_MS, 2 * this.timeoutMs);
-      const message = `${address} (${error.failure}): ${sentence}${remedyFor(error.failure, endpoint, credentials)}`;
-      return { failure: { signature: error.failure, message, setback: error.answered ? "refused" : "unreachable" } };
+      const message = `${address}: ${asSentence(describeError(error))}`;
+      return { failure: { signature: errorCode(error) ?? "", message, setback } };
     }
   }
 
@@ -115,24 +120,22 @@ export class CaClient {
     credentials: LinkCredentials,
     key: KeyObject,
     signal: AbortSignal,
-  ): Promise<readonly string[]> {
+  ): Promise<CaReply> {
     const request = certificateRequest.encode({
       csr: createCsr(key, this.identity),
       validityDuration: Math.floor(this.config.lifetimeMs / 1000),
       metadata: jsonToStruct({ CertSigner: this.config.certSigner }),
     });
     const call = { address, credentials, request, timeoutMs: this.timeoutMs };
-    try {
-      return await callCa(call, this.runtime.clock, signal);
-    } catch (error) {
-      // A certificate from a root that the mesh has since dropped fails the handshake, however good the token is.
-      // Under TLS 1.3 that can look like any other closed connection.
-      const { tls, headers } = credentials;
-      const cutOff = error instanceof CaCallError && !error.answered && ["tls", "closed"].includes(error.failure);
-      if (!cutOff || !tls?.client || !headers.authorization) throw error;
-      this.metrics.retried();
-      const tokenAlone = { headers, tls: { ...tls, client: undefined } };
-      return callCa({ ...call, credentials: tokenAlone }, this.runtime.clock, signal);
-    }
+    const reply = await callCa(call, this.runtime.clock, signal);
+
+    // A certificate from a root that the mesh has since dropped fails the handshake, however good the token is.
+    // Under TLS 1.3 that can look like any other closed connection.
+    const { tls, headers } = credentials;
+    const cutOff = "cause" in reply && !reply.refusal && (reply.cause === "tls" || reply.cause === "closed");
+    if (!cutOff || !tls?.client || !headers.authorization) return reply;
+    this.metrics.retried();
+    const tokenAlone = { headers, tls: { ...tls, client: undefined } };
+    return callCa({ ...call, credentials: tokenAlone }, this.runtime.clock, signal);
   }
 }

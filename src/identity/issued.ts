@@ -13,7 +13,7 @@ export interface Issued {
 export function issuedFromAnswer(elements: readonly string[], key: string, nowMs: number): Issued {
   const origin = "the CA's answer";
   if (elements.length < 2) {
-    throw new AgentError("BAD_CA_ANSWER", `${origin} has ${elements.length} of the 2 certificates that are the least`, {
+    throw new AgentError("BAD_CA_ANSWER", `${origin} lacks a leaf or a root`, {
       remedy: "The CA must send the leaf first and its root last.",
     });
   }

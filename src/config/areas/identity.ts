@@ -5,8 +5,8 @@ import { parseDurationMs } from "../../base/duration.ts";
 import { spiffeId, type KeyedChain } from "../../pki/certificate.ts";
 import type { KeySpec } from "../../pki/keys.ts";
 import { hasContent } from "../../pki/pem.ts";
-import type { Json, JsonObject } from "../../wire/standard.ts";
 import type { ConfigContext } from "../context.ts";
+import { isObject } from "../json.ts";
 import { WORKLOAD_SOCKET_DIRECTORY } from "../paths.ts";
 import { Problems } from "../problems.ts";
 import { boolean, count, decimal, durationMs, list, oneOf, text, type Setting } from "../setting.ts";
@@ -258,11 +258,10 @@ function readWorkloadSocket({ env, problems }: ConfigContext): string {
 }
 
 function readKeyProvider({ proxyConfig }: ConfigContext): KeyProvider | undefined {
-  const asObject = (json: Json | undefined): JsonObject | undefined =>
-    json && typeof json === "object" && !Array.isArray(json) ? json : undefined;
+  const providers = proxyConfig.json.privateKeyProvider;
   for (const name of ["cryptomb", "qat"] as const) {
-    const provider = asObject(asObject(proxyConfig.json.privateKeyProvider)?.[name]);
-    if (!provider) continue;
+    const provider = isObject(providers) ? providers[name] : undefined;
+    if (!isObject(provider)) continue;
     const pollDelayMs = typeof provider.pollDelay === "string" ? parseDurationMs(provider.pollDelay) : undefined;
     return { name, pollDelayMs: pollDelayMs ?? 0, fallback: provider.fallback === true };
   }
