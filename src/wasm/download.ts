@@ -1,5 +1,5 @@
-import { request as plainRequest, type IncomingHttpHeaders, type IncomingMessage } from "node:http";
-import { request as secureRequest, type RequestOptions } from "node:https";
+import type { IncomingHttpHeaders, IncomingMessage } from "node:http";
+import type { ConnectionOptions } from "node:tls";
 import { sleep } from "../base/clock.ts";
 import { formatDuration } from "../base/duration.ts";
 import { AgentError, describeError, errorCode } from "../base/errors.ts";
@@ -7,6 +7,7 @@ import type { Runtime } from "../base/runtime.ts";
 import { HOLDFAST_VERSION } from "../base/version.ts";
 import type { WasmConfig } from "../config/areas/wasm.ts";
 import { readBundle, systemBundlePath } from "../pki/pem.ts";
+import { openRequest, proxyOf } from "./connection.ts";
 import { isListed } from "./hosts.ts";
 import { tooLarge } from "./unpack.ts";
 
@@ -109,43 +110,44 @@ export class Downloader {
     throw new AgentError("WASM_REDIRECTS", `the server redirected more than ${MOST_REDIRECTS} times`);
   }
 
-  private exchange(request: Request): Promise<Reply> {
-    const { signal, config } = this;
-    const cleanUps: (() => void)[] = [];
-    return new Promise<Reply>((resolve, reject) => {
-      signal.throwIfAborted();
-      const send = request.url.protocol === "https:" ? secureRequest : plainRequest;
-      const outgoing = send(request.url, this.optionsFor(request), (response) => {
-        const { statusCode: status = 0, headers } = response;
-        const reading = status === 200 ? readBody(response, request.maxBytes) : Promise.resolve(Buffer.alloc(0));
-        reading.then((body) => resolve({ status, headers, body }), reject);
-      });
-      const abort = (): void => reject(signal.reason as Error);
-      const timeOut = (): void =>
-        reject(new Error(`no whole answer within ${formatDuration(config.requestTimeoutMs)}`));
-      signal.addEventListener("abort", abort);
-      cleanUps.push(
-        () => signal.removeEventListener("abort", abort),
-        () => outgoing.destroy(),
-      );
-      if (config.requestTimeoutMs > 0) cleanUps.push(this.runtime.clock.after(config.requestTimeoutMs, timeOut));
-      outgoing.on("error", reject).end(request.form?.toString());
-    }).finally(() => cleanUps.forEach((cleanUp) => cleanUp()));
-  }
-
-  private optionsFor({ url, accept, authorization, form }: Request): RequestOptions {
+  private async exchange({ url, maxBytes, accept, authorization, form }: Request): Promise<Reply> {
+    const { requestTimeoutMs, proxyVariables } = this.config;
+    this.signal.throwIfAborted();
+    const own = new AbortController();
+    const abort = (): void => own.abort(this.signal.reason);
+    const timeOut = (): void => own.abort(new Error(`no whole answer within ${formatDuration(requestTimeoutMs)}`));
+    const cancelTimer = requestTimeoutMs > 0 ? this.runtime.clock.after(requestTimeoutMs, timeOut) : undefined;
+    this.signal.addEventListener("abort", abort);
     const headers = {
       "user-agent": `holdfast/${HOLDFAST_VERSION}`,
       ...(accept && { accept }),
       ...(authorization && { authorization }),
       ...(form && { "content-type": "application/x-www-form-urlencoded" }),
     };
-    const options = { method: form ? "POST" : "GET", headers, agent: false };
-    if (url.protocol !== "https:") return options;
+    try {
+      const options = { method: form ? "POST" : "GET", headers, tls: this.tlsFor(url), signal: own.signal };
+      const outgoing = await openRequest(url, options, proxyOf(url, proxyVariables));
+      const response = await new Promise<IncomingMessage>((resolve, reject) => {
+        outgoing.on("response", resolve).on("error", reject).end(form?.toString());
+      });
+      const status = response.statusCode ?? 0;
+      const body = status === 200 ? await readBody(response, maxBytes) : Buffer.alloc(0);
+      return { status, headers: response.headers, body };
+    } catch (error) {
+      throw own.signal.aborted ? own.signal.reason : error;
+    } finally {
+      cancelTimer?.();
+      this.signal.removeEventListener("abort", abort);
+      own.abort();
+    }
+  }
+
+  private tlsFor(url: URL): ConnectionOptions {
+    if (url.protocol !== "https:") return {};
     const { rootsPath = systemBundlePath(), insecureHosts, tlsLimits } = this.config;
-    if (isListed(url, insecureHosts)) return { ...options, ...tlsLimits, rejectUnauthorized: false };
+    if (isListed(url, insecureHosts)) return { ...tlsLimits, rejectUnauthorized: false };
     this.roots ??= rootsPath && readBundle(rootsPath);
-    return { ...options, ...tlsLimits, ca: this.roots };
+    return { ...tlsLimits, ca: this.roots };
   }
 }
 

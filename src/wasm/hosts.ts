@@ -17,6 +17,10 @@ export function bareHostname(url: URL): string {
   return url.hostname.replace(/^\[|\]$|\.$/g, "");
 }
 
+export function hostWithPort(url: URL): string {
+  return `${url.hostname}:${url.port || (url.protocol === "https:" ? 443 : 80)}`;
+}
+
 /** Loopback, private and link-local addresses. False for a name. */
 export function isInternalAddress(address: string): boolean {
   const family = (text: string): "ipv4" | "ipv6" => (isIP(text) === 4 ? "ipv4" : "ipv6");
@@ -40,6 +44,5 @@ export function mayAskForToken(realm: URL, registry: URL): boolean {
 
 /** Whether `WASM_INSECURE_REGISTRIES` names the server. */
 export function isListed(url: URL, hosts: readonly string[]): boolean {
-  const withPort = `${url.hostname}:${url.port || (url.protocol === "https:" ? 443 : 80)}`;
-  return hosts.some((host) => ["*", url.host, withPort].includes(host.toLowerCase()));
+  return hosts.some((host) => ["*", url.host, hostWithPort(url)].includes(host.toLowerCase()));
 }

@@ -1,4 +1,5 @@
 import { parseDurationMs } from "../base/duration.ts";
+import { isObject } from "../config/json.ts";
 import { jsonToStruct, structToJson, type Json, type JsonObject } from "../wire/standard.ts";
 import * as wire from "../wire/wasm.ts";
 import { overwrite, splitFields } from "./fields.ts";
@@ -57,7 +58,7 @@ export function encodedPlugin(filter: Uint8Array): Plugin {
 }
 
 function asObject(json: Json | undefined): JsonObject | undefined {
-  return json && typeof json === "object" && !Array.isArray(json) ? json : undefined;
+  return isObject(json) ? json : undefined;
 }
 
 function asText(json: Json | undefined): string {

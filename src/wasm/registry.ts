@@ -75,11 +75,15 @@ export class Registry {
     const allowed =
       isListed(this.origin, this.insecureHosts) ||
       /\.(local|svc)$/.test(host) ||
-      isInternalAddress((await lookup(host)).address);
+      isInternalAddress((await lookup(host).catch(() => undefined))?.address ?? "");
     if (!allowed) {
-      throw new AgentError("WASM_UNTRUSTED", `${this.image.registry} answers in plain HTTP, from a public address`, {
-        remedy: "Serve it over TLS, or name it in WASM_INSECURE_REGISTRIES.",
-      });
+      throw new AgentError(
+        "WASM_UNTRUSTED",
+        `${this.image.registry} answers in plain HTTP, and is not on a private address`,
+        {
+          remedy: "Serve it over TLS, or name it in WASM_INSECURE_REGISTRIES.",
+        },
+      );
     }
     this.origin = new URL(`http://${this.image.registry}`);
   }

@@ -1,6 +1,7 @@
 import { join, resolve } from "node:path";
 import type { TlsLimits } from "../../wire/link.ts";
 import type { ConfigContext } from "../context.ts";
+import type { Variables } from "../environment.ts";
 import { boolean, bytes, count, durationMs, list, text } from "../setting.ts";
 import { readTlsLimits } from "./identity-links.ts";
 import { identitySettings } from "./identity.ts";
@@ -21,6 +22,7 @@ export const wasmSettings = {
   requestTimeout: durationMs("WASM_HTTP_REQUEST_TIMEOUT", "15s", "The time limit of one request for a module."),
   attempts: count("WASM_HTTP_REQUEST_MAX_RETRIES", "5", "Attempts at a request before Envoy is told of a failure."),
   maxBytes: bytes("ISTIO_WASM_MAX_BINARY_SIZE_BYTES", "256MiB", "The most that a module may take, packed or unpacked."),
+  httpProxy: text("HTTP_PROXY", "", "The proxy for Wasm modules with `http://` URLs. `NO_PROXY` applies."),
   dockerConfig: text(
     "DOCKER_CONFIG",
     "",
@@ -42,6 +44,7 @@ export interface WasmConfig {
   /** Absent for the system's. */
   readonly rootsPath: string | undefined;
   readonly tlsLimits: TlsLimits;
+  readonly proxyVariables: Variables;
 }
 
 const SHORTEST_PURGE_INTERVAL_MS = 1000;
@@ -62,5 +65,6 @@ export function readWasmConfig(context: ConfigContext): WasmConfig {
     dockerConfigPath: dockerDirectory ? join(dockerDirectory, "config.json") : undefined,
     rootsPath: env.get(identitySettings.systemRoots) || undefined,
     tlsLimits: readTlsLimits(context),
+    proxyVariables: env.variables,
   };
 }
