@@ -22,7 +22,8 @@ const BASE_OPTIONS: ChannelOptions = {
 
 function channelCredentials({ tls }: LinkCredentials): ChannelCredentials {
   if (!tls) return ChannelCredentials.createInsecure();
-  const context = { minVersion: "TLSv1.2" as const, ...tls.limits, ca: tls.roots };
+  // Go trusts any certificate in the root file, an intermediate too.
+  const context = { minVersion: "TLSv1.2" as const, ...tls.limits, ca: tls.roots, allowPartialTrustChain: true };
   return ChannelCredentials.createFromSecureContext(
     createSecureContext({ ...context, cert: tls.client?.chain, key: tls.client?.key }),
   );

@@ -55,6 +55,12 @@ export interface Node {
   readonly metadata: Struct | null;
   readonly locality: { readonly region: string; readonly zone: string; readonly subZone: string } | null;
   readonly userAgentName: string;
+  readonly userAgentBuildVersion: BuildVersion | null;
+}
+
+export interface BuildVersion {
+  readonly version: { readonly majorNumber: number; readonly minorNumber: number; readonly patch: number } | null;
+  readonly metadata: Struct | null;
 }
 
 const codec = codecsOf(discoveryProto);

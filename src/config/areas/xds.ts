@@ -1,0 +1,132 @@
+import { parseHostPort } from "../../base/address.ts";
+import { describeError } from "../../base/errors.ts";
+import { proxyFor, type ProxyVariables } from "../../wire/http-proxy.ts";
+import type { ConfigContext } from "../context.ts";
+import { xdsSocketPath } from "../paths.ts";
+import { bytes, count, durationMs, list, oneOf, text } from "../setting.ts";
+import { sharedSettings } from "./shared.ts";
+
+/** gRPC's own limit. */
+const LARGEST_MESSAGE_BYTES = 2 ** 31 - 1;
+/** Go's gRPC raises a shorter interval to this. */
+const SHORTEST_KEEPALIVE_MS = 10_000;
+/** And takes a timeout of 0 to mean this. */
+const GO_KEEPALIVE_TIMEOUT_MS = 20_000;
+
+export const xdsSettings = {
+  guard: oneOf("report", "hold", "off")(
+    "HOLDFAST_GUARD",
+    "report",
+    "What to do when the control plane removes more than half, and at least 10, of the clusters of five minutes ago. " +
+      "`hold` keeps the earlier clusters, listeners, routes and DNS names until `holdfast approve`, " +
+      "and keeps new authorization policy out meanwhile.",
+  ),
+  guardHold: durationMs(
+    "HOLDFAST_GUARD_HOLD_DURATION",
+    "15m",
+    "How long the guard holds before it lets the deletion through.",
+  ),
+  maxResponseSize: bytes(
+    "HOLDFAST_MAX_RESPONSE_SIZE",
+    "256MiB",
+    "The largest xDS response to accept. A larger one is refused, and Envoy keeps the config that it has.",
+  ),
+  keepaliveInterval: durationMs(
+    "GRPC_KEEPALIVE_INTERVAL",
+    "30s",
+    "How often the control plane is pinged, at least 10s. istiod closes a connection that pings more often than 15s.",
+  ),
+  keepaliveTimeout: durationMs("GRPC_KEEPALIVE_TIMEOUT", "10s", "How long a ping may go unanswered."),
+  maxRequestSize: count(
+    "ISTIO_GPRC_MAXRECVMSGSIZE",
+    "4194304",
+    "The largest request, in bytes, that the XDS socket accepts.",
+  ),
+  maxStreams: count("ISTIO_GPRC_MAXSTREAMS", "100000", "The most streams on one connection to the XDS socket."),
+  httpsProxy: text(
+    "HTTPS_PROXY",
+    "",
+    "An HTTP proxy through which to reach the control plane and the CA. Also read in lower case.",
+  ),
+  noProxy: text(
+    "NO_PROXY",
+    "",
+    "Hosts, domains and CIDR ranges that are reached without `HTTPS_PROXY`. Also read in lower case.",
+  ),
+};
+
+export interface XdsConfig {
+  readonly socketPath: string;
+  readonly nodeId: string;
+  /** `DISABLE_ENVOY`: the clients are others' processes, and several may be connected at once. */
+  readonly withoutEnvoy: boolean;
+  /** The control plane, then its fallbacks. */
+  readonly addresses: readonly string[];
+  readonly wantsTrustBundle: boolean;
+  readonly guard: { readonly mode: "off" | "report" | "hold"; readonly holdMs: number };
+  readonly maxResponseBytes: number;
+  readonly maxRequestBytes: number;
+  readonly maxStreams: number;
+  readonly keepalive: { readonly intervalMs: number; readonly timeoutMs: number };
+  readonly proxyVariables: ProxyVariables;
+}
+
+function readAddresses({ env, problems, proxyConfig }: ConfigContext): string[] {
+  const { name, defaultText, description } = sharedSettings.fallbackAddresses;
+  const fallbacks = env.get(list(name, defaultText, description));
+  for (const address of fallbacks.filter((candidate) => !parseHostPort(candidate)?.host)) {
+    problems.error({
+      source: `variable ${name}`,
+      message: `expected host:port, found ${JSON.stringify(address)}`,
+      remedy: "Write each like istiod-canary.istio-system.svc:15012, with commas between them.",
+    });
+  }
+  return [...new Set([proxyConfig.discoveryAddress, ...fallbacks])];
+}
+
+function readProxyVariables({ env, problems }: ConfigContext, addresses: readonly string[]): ProxyVariables {
+  const variables = {
+    HTTPS_PROXY: env.get(xdsSettings.httpsProxy) || env.variables.https_proxy,
+    NO_PROXY: env.get(xdsSettings.noProxy) || env.variables.no_proxy,
+  };
+  try {
+    for (const address of addresses) proxyFor(address, variables);
+  } catch (error) {
+    problems.error({ source: "variable HTTPS_PROXY", message: "it cannot be used", remedy: describeError(error) });
+  }
+  return variables;
+}
+
+function readMaxResponseBytes({ env, problems }: ConfigContext): number {
+  const size = env.get(xdsSettings.maxResponseSize);
+  if (size === 0 || size > LARGEST_MESSAGE_BYTES + 1) {
+    const source = `variable ${xdsSettings.maxResponseSize.name}`;
+    problems.error({
+      source,
+      message: `expected a size from 1 byte to 2GiB, found ${size}`,
+      remedy: "Correct it, or unset it.",
+    });
+  }
+  return Math.min(size, LARGEST_MESSAGE_BYTES);
+}
+
+export function readXdsConfig(context: ConfigContext): XdsConfig {
+  const { env, proxyConfig, workload } = context;
+  const addresses = readAddresses(context);
+  return {
+    socketPath: xdsSocketPath(proxyConfig.configPath),
+    nodeId: workload.nodeId,
+    withoutEnvoy: env.get(sharedSettings.disableEnvoy),
+    addresses,
+    wantsTrustBundle: env.get(sharedSettings.trustBundleFromXds),
+    guard: { mode: env.get(xdsSettings.guard), holdMs: env.get(xdsSettings.guardHold) },
+    maxResponseBytes: readMaxResponseBytes(context),
+    maxRequestBytes: env.get(xdsSettings.maxRequestSize),
+    maxStreams: Math.min(env.get(xdsSettings.maxStreams) || Infinity, LARGEST_MESSAGE_BYTES),
+    keepalive: {
+      intervalMs: Math.max(SHORTEST_KEEPALIVE_MS, env.get(xdsSettings.keepaliveInterval)),
+      timeoutMs: env.get(xdsSettings.keepaliveTimeout) || GO_KEEPALIVE_TIMEOUT_MS,
+    },
+    proxyVariables: readProxyVariables(context, addresses),
+  };
+}

@@ -1,0 +1,52 @@
+import type { SnapshotKey } from "../snapshot/snapshot.ts";
+import { node as nodeCodec, type BuildVersion, type Variant } from "../wire/discovery.ts";
+import { structToJson } from "../wire/standard.ts";
+import { LDS } from "../wire/type-urls.ts";
+import type { Request } from "./core/messages.ts";
+
+/** What istiod's output depends on. Labels and annotations are left out, as they change while a Pod runs. */
+const KEY_METADATA = [
+  "NAMESPACE",
+  "SERVICE_ACCOUNT",
+  "CLUSTER_ID",
+  "MESH_ID",
+  "NETWORK",
+  "INSTANCE_IPS",
+  "INTERCEPTION_MODE",
+  "ISTIO_VERSION",
+];
+
+export interface ClientIdentity {
+  readonly nodeId: string;
+  /** A gRPC library, and not Envoy. */
+  readonly proxyless: boolean;
+  readonly key: SnapshotKey;
+}
+
+function describeBuild(build: BuildVersion | null): string {
+  if (!build?.version) return "";
+  const { majorNumber, minorNumber, patch } = build.version;
+  const revision = structToJson(build.metadata)["revision.sha"];
+  return `${majorNumber}.${minorNumber}.${patch}${typeof revision === "string" ? `/${revision}` : ""}`;
+}
+
+/** From the first request of a stream. Throws if its node cannot be decoded. */
+export function identifyClient(variant: Variant, request: Request, discoveryAddress: string): ClientIdentity {
+  const node = nodeCodec.decode(request.node ?? new Uint8Array());
+  const metadata = structToJson(node.metadata);
+  const namesListeners = request.typeUrl === LDS && Boolean(request.names?.some((name) => name !== "*"));
+  const proxyless = /^grpc/i.test(node.userAgentName) || metadata.GENERATOR === "grpc" || namesListeners;
+  const asText = (value: unknown): string => (typeof value === "string" ? value : (JSON.stringify(value) ?? ""));
+  const { region = "", zone = "", subZone = "" } = node.locality ?? {};
+  const key = {
+    variant,
+    "discovery address": discoveryAddress,
+    "node id": node.id,
+    cluster: node.cluster,
+    locality: [region, zone, subZone].join("/"),
+    // The gRPC clients of one Pod share a snapshot, whatever their language.
+    client: proxyless ? "gRPC" : `Envoy ${describeBuild(node.userAgentBuildVersion)}`.trim(),
+    ...Object.fromEntries(KEY_METADATA.map((name) => [name, asText(metadata[name])])),
+  };
+  return { nodeId: node.id, proxyless, key };
+}

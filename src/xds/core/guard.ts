@@ -1,0 +1,105 @@
+import { hostsGained } from "../../snapshot/endpoints.ts";
+import type { Snapshot } from "../../snapshot/snapshot.ts";
+import type { GuardBase } from "../../snapshot/store.ts";
+import { CDS, EDS } from "../../wire/type-urls.ts";
+import type { Resources } from "./messages.ts";
+import type { Parts } from "./parts.ts";
+
+/** Against the latest snapshot, ten small pushes would never trip the guard. */
+const BASE_AGE_MS = 5 * 60_000;
+const LEAST_LOST = 10;
+/** While a deletion goes on, a second trip would replace the base with a half-deleted one. */
+const TRIP_GAP_MS = 15 * 60_000;
+
+export interface Trip {
+  readonly kind: "clusters" | "endpoints";
+  readonly base: GuardBase;
+  readonly message: string;
+  readonly atMs: number;
+}
+
+function isMassLoss(lost: number, had: number): boolean {
+  return lost >= LEAST_LOST && lost * 2 > had;
+}
+
+/** Notices when most of the clusters or endpoints of a few minutes ago are gone. */
+export class Guard {
+  /** The latest trip, until the config recovers or an operator approves. */
+  trip: Trip | undefined;
+  /** No base is older than this. It is infinite between an approval and the snapshot that follows it. */
+  private oldestBaseMs = -Infinity;
+  private counted: { readonly endpoints: Resources; readonly hosts: number } = { endpoints: new Map(), hosts: 0 };
+  private readonly parts: Parts;
+
+  constructor(parts: Parts) {
+    this.parts = parts;
+  }
+
+  /** What was saved before the agent started has been accepted, by an operator or by the time limit. */
+  startFrom(snapshot: Snapshot | undefined): void {
+    if (snapshot && this.oldestBaseMs === -Infinity) this.oldestBaseMs = snapshot.takenAtMs;
+  }
+
+  /** The deletion stands: it must not trip the guard again. */
+  acceptLoss(): void {
+    this.oldestBaseMs = Infinity;
+  }
+
+  /** Call when the offer's clusters have changed. Gives a new trip. */
+  reviewClusters(anyRemoved: boolean): Trip | undefined {
+    if (this.trip?.kind === "clusters" && !this.describeLostClusters(this.trip.base)) this.recover();
+    const base = anyRemoved ? this.base("clusters") : undefined;
+    const message = base && this.describeLostClusters(base);
+    return message ? this.raise("clusters", base, message) : undefined;
+  }
+
+  reviewCheckpoint(snapshot: Snapshot, accepted: boolean): void {
+    if (this.parts.options.guard.mode === "off") return;
+    if (accepted && this.oldestBaseMs === Infinity) this.oldestBaseMs = snapshot.takenAtMs;
+    const endpoints: Resources = snapshot.types.get(EDS)?.resources ?? new Map();
+    const gained = hostsGained(this.counted.endpoints, endpoints);
+    const hosts = this.counted.hosts + gained;
+    const mayHaveLost = gained < 0 || this.counted.endpoints.size === 0;
+    this.counted = { endpoints, hosts };
+    const isLoss = ({ endpointCount }: GuardBase): boolean => isMassLoss(endpointCount - hosts, endpointCount);
+    if (this.trip?.kind === "endpoints" && !isLoss(this.trip.base)) this.recover();
+    const base = mayHaveLost ? this.base("endpoints") : undefined;
+    if (!base || !isLoss(base)) return;
+    this.raise("endpoints", base, `${base.endpointCount - hosts} of the ${base.endpointCount} endpoints`);
+  }
+
+  /** Nothing if the guard may not trip now. Lost endpoints are often the first sign of lost clusters. */
+  private base(kind: Trip["kind"]): GuardBase | undefined {
+    const { step, options } = this.parts;
+    if (options.guard.mode === "off" || this.oldestBaseMs === Infinity) return undefined;
+    const recent = this.trip && step.nowMs < this.trip.atMs + TRIP_GAP_MS ? this.trip : undefined;
+    if (recent) return recent.kind === "endpoints" && kind === "clusters" ? recent.base : undefined;
+    return options.guardBase(Math.max(step.wallMs - BASE_AGE_MS, this.oldestBaseMs));
+  }
+
+  private describeLostClusters({ clusterNames }: GuardBase): string | undefined {
+    const offered = this.parts.offer.of(CDS).resources;
+    let lost = 0;
+    for (const name of clusterNames) if (!offered.has(name)) lost++;
+    return isMassLoss(lost, clusterNames.size) ? `${lost} of the ${clusterNames.size} clusters` : undefined;
+  }
+
+  private raise(kind: Trip["kind"], base: GuardBase, lost: string): Trip {
+    const { step, options } = this.parts;
+    const message = `the control plane removed ${lost} of revision ${base.revision}`;
+    const advice =
+      kind === "clusters" && options.guard.mode === "hold"
+        ? `Holding that revision. If this was meant, run "holdfast approve".`
+        : `If this was meant, "holdfast approve" clears the report.` +
+          (kind === "clusters" ? ` To go back, run "holdfast pin ${base.revision}".` : "");
+    step.log("warn", `deletion guard: ${message}. ${advice}`, "guard-trip");
+    step.count("guardTrips", kind);
+    step.emit({ kind: "keepRevision", revision: base.revision });
+    return (this.trip = { kind, base, message, atMs: step.nowMs });
+  }
+
+  private recover(): void {
+    this.parts.step.log("info", `deletion guard: the ${this.trip?.kind} are back`);
+    this.trip = undefined;
+  }
+}

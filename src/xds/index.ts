@@ -1,0 +1,72 @@
+import { Server, type ServerDuplexStream } from "@grpc/grpc-js";
+import type { OperatorControls, XdsStatus } from "../admin/agent-status.ts";
+import type { Runtime } from "../base/runtime.ts";
+import type { Service } from "../base/scope.ts";
+import type { XdsConfig } from "../config/areas/xds.ts";
+import { ADS_PATHS } from "../wire/discovery.ts";
+import { addMethod, serveOnSocket } from "../wire/grpc-server.ts";
+import { AgentResources } from "./agent-resources.ts";
+import { Clients } from "./clients.ts";
+import { createControls } from "./controls.ts";
+import { DownstreamCall } from "./downstream-call.ts";
+import type { DriverContext } from "./driver.ts";
+import type { XdsLinks } from "./links.ts";
+import { declareXdsMetrics } from "./metrics.ts";
+import { UnknownTypes } from "./unknown-types.ts";
+
+export type { XdsLinks };
+
+export interface XdsProxy extends Service, OperatorControls {
+  status(): XdsStatus;
+  /** For the WorkloadEntry. It is repeated on each new stream. */
+  reportHealth(failure: string | undefined): void;
+  /** The agent has started an Envoy, which therefore holds nothing. Call it before that Envoy can connect. */
+  envoyStarted(): void;
+  envoyExited(): void;
+}
+
+/** Serves ADS on the XDS socket. Stop it before the store, since it saves what policy is still unsaved. */
+export async function startXdsProxy(config: XdsConfig, links: XdsLinks, runtime: Runtime): Promise<XdsProxy> {
+  const log = runtime.logging("xdsproxy");
+  const stopping = new AbortController();
+  const context: DriverContext = {
+    config,
+    links,
+    runtime,
+    log,
+    clock: runtime.clock,
+    credentials: links.credentials,
+    stopping: stopping.signal,
+    metrics: declareXdsMetrics(runtime.metrics, () => clients.status()),
+    agentResources: new AgentResources(links, config.wantsTrustBundle, log),
+    unknownTypes: new UnknownTypes(log),
+  };
+  const clients: Clients = new Clients(context);
+  links.extensions?.onRecovered(() => clients.broadcast({ kind: "wasmRecovered" }));
+
+  const server = new Server({
+    "grpc.enable_channelz": 0,
+    "grpc.max_receive_message_length": config.maxRequestBytes,
+    "grpc.max_concurrent_streams": config.maxStreams,
+  });
+  for (const variant of ["delta", "sotw"] as const) {
+    addMethod(server, ADS_PATHS[variant], "stream", (call: ServerDuplexStream<Buffer, Buffer>) => {
+      clients.accept(new DownstreamCall(call, variant, context.metrics));
+    });
+  }
+  const socket = await serveOnSocket(server, config.socketPath);
+  const restored = context.agentResources.restoreAll(config.nodeId);
+
+  return {
+    ...createControls(context, clients),
+    status: () => clients.status(),
+    reportHealth: (failure) => clients.reportHealth(failure),
+    envoyStarted: () => clients.envoyStarted(),
+    envoyExited: () => clients.envoyExited(),
+    async stop() {
+      stopping.abort();
+      clients.stop();
+      await Promise.all([socket.stop(), restored]);
+    },
+  };
+}

@@ -1,0 +1,19 @@
+import type { SnapshotStore } from "../snapshot/store.ts";
+import type { ExtensionRewriter } from "../wire/extension-rewriter.ts";
+import type { CredentialSource } from "../wire/link.ts";
+
+/** What the ADS proxy uses of the rest of the agent. */
+export interface XdsLinks {
+  readonly store: SnapshotStore;
+  readonly credentials: CredentialSource;
+  readonly extensions?: ExtensionRewriter;
+  /** Given only if the DNS proxy runs. Throwing NACKs the table. */
+  readonly onNameTable?: (body: Uint8Array, origin: "live" | "saved") => void;
+  /** Called only with `PROXY_CONFIG_XDS_AGENT`. Throwing NACKs the bundle. */
+  readonly onTrustBundle?: (body: Uint8Array) => void;
+  /** A stream has delivered its first response. */
+  readonly onConnected: () => void;
+}
+
+/** The part of the store that one session loads from and saves to. */
+export type SessionStore = Pick<SnapshotStore, "load" | "saveSnapshot" | "saveOverlay" | "confirm" | "setAside">;
