@@ -1,21 +1,12 @@
 // Bundles the launcher and one file for each command, so that `proxy` never pays for the code of the others.
-import { chmod, readdir, readFile, writeFile } from "node:fs/promises";
+import { chmod, readdir, writeFile } from "node:fs/promises";
 import path from "node:path";
 import { build } from "esbuild";
 import { envoyDescriptorForEsbuild } from "./envoy-descriptor.mjs";
 import { thirdPartyNotices } from "./notices.mjs";
+import { rawImports } from "./raw-imports.mjs";
 
 const root = path.resolve(import.meta.dirname, "..");
-
-/** `import text from "./file?raw"`, as Vitest reads it. */
-const rawImports = {
-  name: "raw",
-  setup(bundler) {
-    bundler.onLoad({ filter: /./ }, async ({ path: file, suffix }) =>
-      suffix === "?raw" ? { contents: await readFile(file), loader: "text" } : undefined,
-    );
-  },
-};
 
 async function commandEntryPoints() {
   const files = await readdir(path.join(root, "src/cli"));

@@ -1,0 +1,11 @@
+import { readFile } from "node:fs/promises";
+
+/** `import text from "./file?raw"`, as Vitest reads it. */
+export const rawImports = {
+  name: "raw",
+  setup(bundler) {
+    bundler.onLoad({ filter: /./ }, async ({ path: file, suffix }) =>
+      suffix === "?raw" ? { contents: await readFile(file), loader: "text" } : undefined,
+    );
+  },
+};
