@@ -22,8 +22,7 @@ import { createResponder } from "./responder.ts";
 export interface DnsProxy extends Service {
   /** Where it listens, over both UDP and TCP. */
   readonly addresses: readonly HostPort[];
-  /** `dns.problems` says what is wrong with `resolv.conf`. */
-  status(): DnsStatus & { readonly dns: { readonly problems: readonly string[] } };
+  status(): DnsStatus;
   /** Throws on a malformed table, and keeps the one it has. A large table takes effect a moment later. */
   setNameTable(body: Uint8Array, origin: Origin): void;
   /** For `/debug/ndsz`. Gives `undefined` before the first table. */
@@ -102,7 +101,7 @@ export async function startDns(config: DnsConfig, { clock, random, logging, metr
   return {
     addresses: listening.addresses,
     setNameTable: (body, origin) => loader.load(body, origin),
-    describeTable: () => loader.current && describeTable(loader.current.body, home),
+    describeTable: () => loader.current && describeTable(loader.current.table.body, home),
     status: () => ({
       blockers: loader.current ? [] : ["The DNS proxy has no name table yet."],
       dns: {

@@ -1,4 +1,4 @@
-import { type NameEntry, readNameEntries } from "../../wire/nds.ts";
+import { type NameEntry, readNameEntry, scanNameEntries } from "../../wire/nds.ts";
 import { ipBytes } from "../ip.ts";
 import { type Home, namesOf } from "./names.ts";
 
@@ -11,7 +11,8 @@ function toJson({ ips, registry, shortname, namespace, altHosts }: NameEntry): o
 /** `/debug/ndsz`: the table as it was sent, and under keys with a final dot, each name that it gives rise to. */
 export function describeTable(body: Uint8Array, home: Home): object {
   const table = new Map<string, object>();
-  for (const entry of readNameEntries(body)) {
+  for (const { offset } of scanNameEntries(body)) {
+    const entry = readNameEntry(body, offset);
     table.set(entry.host, toJson(entry));
     const ips = entry.ips.filter((ip) => ipBytes(ip));
     if (ips.length === 0) continue;

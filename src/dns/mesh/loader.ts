@@ -1,5 +1,5 @@
 import { AgentError, describeError } from "../../base/errors.ts";
-import { countNameEntries, readNameEntries } from "../../wire/nds.ts";
+import { countNameEntries, scanNameEntries } from "../../wire/nds.ts";
 import type { Home } from "./names.ts";
 import { MeshTable } from "./table.ts";
 
@@ -8,12 +8,10 @@ export type Origin = "live" | "saved";
 export interface LoadedTable {
   readonly table: MeshTable;
   readonly origin: Origin;
-  /** Kept for `/debug/ndsz`, which shows more than lookups need. */
-  readonly body: Uint8Array;
 }
 
-/** A few milliseconds of work, after which waiting queries get their turn. */
-const ADDRESSES_PER_SLICE = 500;
+/** About 800 hosts: a few milliseconds at most, after which waiting queries get their turn. */
+const SLICE_BYTES = 64 * 1024;
 
 function countHosts(body: Uint8Array): number {
   try {
@@ -38,10 +36,9 @@ export class TableLoader {
 
   /** Throws at once if the body is malformed, and then nothing changes. */
   load(body: Uint8Array, origin: Origin): void {
-    const table = new MeshTable(this.home, countHosts(body));
-    // A slice would keep the whole of its message alive.
+    // The table keeps the body, and a slice would keep the whole of its message alive.
     const isSlice = body.buffer.byteLength > body.byteLength * 2;
-    this.waiting = { table, origin, body: isSlice ? Buffer.from(new Uint8Array(body).buffer) : body };
+    this.waiting = { table: new MeshTable(isSlice ? new Uint8Array(body) : body, this.home, countHosts(body)), origin };
     // A load under way is left to finish: if each push restarted it, a busy mesh might never get a table.
     if (!this.nextSlice) this.loadWaiting();
   }
@@ -54,17 +51,18 @@ export class TableLoader {
     const loading = this.waiting;
     this.waiting = this.nextSlice = undefined;
     if (!loading) return;
-    const entries = readNameEntries(loading.body);
-    const loadSlice = (): void => {
-      for (let addresses = 0; addresses < ADDRESSES_PER_SLICE;) {
+    const entries = scanNameEntries(loading.table.body);
+    const loadSlice = (start: number): void => {
+      let offset = start;
+      while (offset - start < SLICE_BYTES) {
         const { done, value: entry } = entries.next();
         if (done) return this.finish(loading);
         loading.table.add(entry);
-        addresses += Math.max(1, entry.ips.length);
+        offset = entry.offset;
       }
-      this.nextSlice = setImmediate(loadSlice);
+      this.nextSlice = setImmediate(loadSlice, offset);
     };
-    loadSlice();
+    loadSlice(0);
   }
 
   private finish(loaded: LoadedTable): void {

@@ -1,18 +1,8 @@
-import type { NameEntry } from "../../wire/nds.ts";
+import { type EntrySpans, type NameEntry, readNameEntry } from "../../wire/nds.ts";
 import { ipBytes } from "../ip.ts";
-import { TYPE } from "../message/format.ts";
-import { Arena } from "./arena.ts";
-import { NameIndex } from "./name-index.ts";
+import { type Addresses, EncodedNames } from "./encoded-names.ts";
+import { HashIndex, hashSpan, hashText } from "./hash-index.ts";
 import { type Home, namesOf } from "./names.ts";
-
-/** Addresses of one family, back to back in `bytes`, ready to be copied into records. */
-export interface Addresses {
-  readonly bytes: Buffer;
-  readonly start: number;
-  readonly count: number;
-  /** 4 or 16. */
-  readonly width: number;
-}
 
 export interface Match {
   readonly addresses: Addresses;
@@ -20,52 +10,60 @@ export interface Match {
   readonly canonicalName: string | undefined;
 }
 
-/** One host in the arena: how many addresses it has of each family, then the IPv4 ones, then the IPv6 ones. */
-const HOST = { ipv4Count: 0, ipv6Count: 4, addresses: 8 } as const;
-const IPV4_BYTES = 4;
-const IPV6_BYTES = 16;
-
-/** What a query can spell without escapes. */
-const ASKABLE_NAME = /^[!-[\]-~]{1,253}$/;
 const USUAL_NAMES_PER_HOST = 3;
+const DOT = 0x2e;
+const ASTERISK = 0x2a;
 
-/** The mesh's names and their addresses. Search-path names and wildcards are worked out at lookup, not stored. */
+/**
+ * The mesh's names and their addresses. A Pod looks up few of the names that it is sent, and is sent them all again
+ * whenever one changes. So the table stays as it arrived, under an index of hashes, and an entry is decoded only when
+ * it is first asked for. Search-path names and wildcards are worked out at each lookup.
+ */
 export class MeshTable {
-  hostCount = 0;
+  readonly body: Uint8Array;
+  readonly hostCount: number;
   private readonly home: Home;
-  private readonly index: NameIndex;
-  private readonly hosts = new Arena();
+  private readonly homeNamespaceHash: number;
+  /** Offsets of entries in the body, under each name that they might answer to. */
+  private readonly candidates: HashIndex;
+  private readonly encoded: EncodedNames;
   private hasWildcards = false;
 
-  constructor(home: Home, expectedHosts: number) {
+  /** It knows no name until each entry of the body has been added. */
+  constructor(body: Uint8Array, home: Home, hostCount: number) {
+    this.body = body;
+    this.hostCount = hostCount;
     this.home = home;
-    this.index = new NameIndex(expectedHosts * USUAL_NAMES_PER_HOST);
+    this.homeNamespaceHash = hashText(home.namespace);
+    this.candidates = new HashIndex(hostCount * USUAL_NAMES_PER_HOST);
+    this.encoded = new EncodedNames(hostCount);
   }
 
-  add(entry: NameEntry): void {
-    const names = namesOf(entry, this.home);
-    const host = names.length > 0 ? this.storeAddresses(entry.ips) : undefined;
-    if (host === undefined) return;
-    this.hostCount++;
-    names.forEach((spelled, position) => {
-      const name = spelled.toLowerCase();
-      // A host's own name beats another's short form, in whichever order the two arrive.
-      if (!ASKABLE_NAME.test(name) || (position > 0 && this.index.get(name) !== undefined)) return;
-      this.index.set(name, host);
-      this.hasWildcards ||= name.startsWith("*.");
-    });
+  /** Files the entry under at least the names that {@link namesOf} gives it, without making a string of any. */
+  add({ offset, host, shortname, namespace, altHosts }: EntrySpans): void {
+    const { body, candidates } = this;
+    const hostEnd = body[host.end - 1] === DOT ? host.end - 1 : host.end;
+    candidates.add(hashSpan(body, { start: host.start, end: hostEnd }), offset);
+    this.hasWildcards ||= body[host.start] === ASTERISK;
+    for (const altHost of altHosts) candidates.add(hashSpan(body, altHost), offset);
+    if (shortname.start === shortname.end) return;
+    const short = hashSpan(body, shortname);
+    const qualified = hashSpan(body, namespace, hashText(".", short));
+    candidates.add(qualified, offset);
+    candidates.add(hashText(this.home.serviceLabel, hashText(".", qualified)), offset);
+    if (hashSpan(body, namespace) === this.homeNamespaceHash) candidates.add(short, offset);
   }
 
   /** `searchSuffix` is the client's first search domain with a dot before it, or empty. `type` is A or AAAA. */
   lookUp(name: string, type: number, searchSuffix: string): Match | undefined {
     for (let key: string | undefined = name; key !== undefined; key = this.nextWildcard(key)) {
-      const direct = this.index.get(key);
-      if (direct !== undefined) return { addresses: this.addressesOf(direct, type), canonicalName: undefined };
+      const direct = this.find(key);
+      if (direct !== undefined) return { addresses: this.encoded.addressesOf(direct, type), canonicalName: undefined };
       const searched = this.findWithoutSuffix(key, searchSuffix);
       if (searched === undefined) continue;
       // Clients reject a chain with a literal `*` in it, so a query that has one is answered directly.
       const canonicalName = name.includes("*") ? undefined : name.slice(0, -searchSuffix.length);
-      return { addresses: this.addressesOf(searched, type), canonicalName };
+      return { addresses: this.encoded.addressesOf(searched, type), canonicalName };
     }
     return undefined;
   }
@@ -80,30 +78,27 @@ export class MeshTable {
   private findWithoutSuffix(key: string, searchSuffix: string): number | undefined {
     if (searchSuffix === "" || !key.endsWith(searchSuffix)) return undefined;
     const stem = key.slice(0, -searchSuffix.length);
-    return stem === "*" || stem.endsWith(searchSuffix) ? undefined : this.index.get(stem);
+    return stem === "*" || stem.endsWith(searchSuffix) ? undefined : this.find(stem);
   }
 
-  /** Gives `undefined`, and stores nothing, if none of the addresses is valid. */
-  private storeAddresses(ips: readonly string[]): number | undefined {
-    const valid = ips.map(ipBytes).filter((address) => address !== undefined);
-    if (valid.length === 0) return undefined;
-    const ipv4Count = valid.filter((address) => address.length === IPV4_BYTES).length;
-    const host = this.hosts.reserve(HOST.addresses);
-    this.hosts.bytes.writeUInt32LE(ipv4Count, host + HOST.ipv4Count);
-    this.hosts.bytes.writeUInt32LE(valid.length - ipv4Count, host + HOST.ipv6Count);
-    for (const address of valid.sort((first, second) => first.length - second.length)) {
-      const offset = this.hosts.reserve(address.length);
-      this.hosts.bytes.set(address, offset);
-    }
-    return host;
+  private find(name: string): number | undefined {
+    const hash = hashText(name);
+    const known = this.encoded.find(name, hash);
+    if (known !== undefined) return known;
+    const owner = this.findOwner(name, hash);
+    return owner && this.encoded.add(name, hash, owner.ips);
   }
 
-  private addressesOf(host: number, type: number): Addresses {
-    const { bytes } = this.hosts;
-    const start = host + HOST.addresses;
-    const ipv4Count = bytes.readUInt32LE(host + HOST.ipv4Count);
-    if (type === TYPE.a) return { bytes, start, count: ipv4Count, width: IPV4_BYTES };
-    const count = bytes.readUInt32LE(host + HOST.ipv6Count);
-    return { bytes, start: start + ipv4Count * IPV4_BYTES, count, width: IPV6_BYTES };
+  /** A host's own name beats another's short form. An entry with no valid address answers to nothing. */
+  private findOwner(name: string, hash: number): NameEntry | undefined {
+    let owner: NameEntry | undefined;
+    this.candidates.find(hash, (offset) => {
+      const entry = readNameEntry(this.body, offset);
+      const position = namesOf(entry, this.home).findIndex((spelled) => spelled.toLowerCase() === name);
+      if (position < 0 || !entry.ips.some(ipBytes)) return false;
+      owner = entry;
+      return position === 0;
+    });
+    return owner;
   }
 }

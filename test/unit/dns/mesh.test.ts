@@ -1,6 +1,7 @@
 import dnsPacket from "dns-packet";
 import { expect, test } from "vitest";
 import { describeTable } from "../../../src/dns/mesh/describe.ts";
+import { hashText } from "../../../src/dns/mesh/hash-index.ts";
 import { homeOf } from "../../../src/dns/mesh/names.ts";
 import { addressesIn, encodeQuery, RCODES } from "../../support/dns.ts";
 import { encodeTable, external, kubernetes, SEARCH } from "./harness.ts";
@@ -63,6 +64,13 @@ test.for([
   [".", "A"],
 ])("%s %s is left to the resolvers", ([name, type]) => {
   expect(startMesh().ask(name, { type })).toMatchObject({ rcode: "NXDOMAIN", flag_aa: false });
+});
+
+test("two names with one hash are told apart", () => {
+  expect(hashText("costarring")).toBe(hashText("liquid"));
+  const mesh = startMesh({ table: encodeTable(external("liquid", ["192.0.2.1"])) });
+  const rcodes = ["costarring", "liquid", "costarring"].map((name) => mesh.ask(name).rcode);
+  expect(rcodes).toEqual(["NXDOMAIN", "NOERROR", "NXDOMAIN"]);
 });
 
 test("a dot inside a label does not separate labels", () => {

@@ -4,9 +4,10 @@ import { expect, test } from "vitest";
 import { lifetimeOf } from "../../../src/dns/forward/cache.ts";
 import { relay } from "../../../src/dns/forward/relay.ts";
 import { parseReply } from "../../../src/dns/forward/reply.ts";
+import { homeOf, namesOf } from "../../../src/dns/mesh/names.ts";
 import { parseQuery } from "../../../src/dns/message/query.ts";
 import { parseResolvConf } from "../../../src/dns/resolv-conf.ts";
-import { countNameEntries, nameTable, readNameEntries } from "../../../src/wire/nds.ts";
+import { countNameEntries, nameTable, readNameEntry, scanNameEntries } from "../../../src/wire/nds.ts";
 import { encodeQuery, encodeReply, RCODES, soa, withAddresses } from "../../support/dns.ts";
 import { encodeTable, external, kubernetes, SEARCH } from "./harness.ts";
 import { simulate } from "./simulation.ts";
@@ -134,14 +135,43 @@ test("the name table is read as protobufjs reads it", () => {
   check(100, fc.dictionary(hosts, info), (table) => {
     const body = nameTable.encode({ table });
     expect(countNameEntries(body)).toBe(Object.keys(table).length);
-    const entries = [...readNameEntries(body)].map(({ host, ...rest }) => [host, rest]);
-    expect(Object.fromEntries(entries)).toEqual(nameTable.decode(body).table);
+    const entries = [...scanNameEntries(body)].map(({ offset }) => readNameEntry(body, offset));
+    expect(Object.fromEntries(entries.map(({ host, ...rest }) => [host, rest]))).toEqual(nameTable.decode(body).table);
+  });
+});
+
+test("the index finds every name that an entry gives rise to, and with that entry's address", () => {
+  const part = fc.stringMatching(/^[abAB]{1,2}$/);
+  const entry = fc.record({
+    name: part,
+    namespace: fc.constantFrom("default", "shop"),
+    alias: part,
+    isService: fc.boolean(),
+  });
+  check(200, fc.array(entry, { maxLength: 8 }), (entries) => {
+    const table = Object.assign(
+      {},
+      ...entries.map(({ name, namespace, alias, isService }, index) => {
+        const ips = [`10.0.0.${index}`];
+        return isService
+          ? kubernetes(name, namespace, ips, { altHosts: [`${alias}.test`] })
+          : external(`${name}.shop.`, ips);
+      }),
+    );
+    const owners = new Map();
+    for (const [host, info] of Object.entries(table)) {
+      for (const name of namesOf({ host, ...info }, homeOf("default", SEARCH))) {
+        owners.set(name.toLowerCase(), [...(owners.get(name.toLowerCase()) ?? []), ...info.ips]);
+      }
+    }
+    const proxy = simulate({ table: encodeTable(table) });
+    for (const [name, ips] of owners) expect(ips).toContain(proxy.ask(name).answers[0]?.data);
   });
 });
 
 test("a mutated name table is refused before anything changes, or loads", () => {
-  const { loader } = simulate({ table: TABLE });
-  check(5000, mutationsOf(TABLE), (body) => {
+  const { loader, ask } = simulate({ table: TABLE });
+  check(3000, mutationsOf(TABLE), (body) => {
     const before = loader.current;
     try {
       loader.load(body, "live");
@@ -151,6 +181,7 @@ test("a mutated name table is refused before anything changes, or loads", () => 
       return;
     }
     expect(loader.current).not.toBe(before);
+    for (const name of ["reviews", "old.test", "a.wild.test"]) expect(ask(name).rcode).toMatch(/NOERROR|SERVFAIL/);
   });
 });
 

@@ -210,12 +210,12 @@ test("a resolver whose port is closed is passed over without any wait", async (t
 
 test("a large table loads while the one before it answers, and of those that arrive meanwhile the last wins", async (t) => {
   const tableOf = (address) =>
-    encodeTable(...Array.from({ length: 3000 }, (_, index) => external(`host${index}.test`, [address])));
+    encodeTable(...Array.from({ length: 5000 }, (_, index) => external(`host${index}.test`, [address])));
   const proxy = await startProxy(t, { table: REVIEWS });
   for (const address of ["10.0.0.1", "10.0.0.2", "10.0.0.3"]) proxy.setNameTable(tableOf(address), "live");
   expect(proxy.status().dns.names).toBe(1);
-  await until(async () => expect(addressesIn(await ask(proxy, "host2999.test"))).toEqual(["10.0.0.3"]));
-  expect(await proxy.metric("holdfast_dns_names")).toBe(3000);
+  await until(async () => expect(addressesIn(await ask(proxy, "host4999.test"))).toEqual(["10.0.0.3"]));
+  expect(await proxy.metric("holdfast_dns_names")).toBe(5000);
 });
 
 test("status follows the table from none to saved to live, and a malformed one changes nothing", async (t) => {
