@@ -6,9 +6,10 @@ import type { Runtime } from "../base/runtime.ts";
 import type { Header, NetworkProbe } from "../config/areas/probe.ts";
 import type { StatusConfig } from "../config/areas/status.ts";
 import { describeFailure } from "./probes/describe.ts";
-import { probeTcp, withinTime } from "./probes/dial.ts";
+import { probeTcp } from "./probes/dial.ts";
 import { KeptConnections, probeHttp } from "./probes/http.ts";
 import { callerGone, reply } from "./reply.ts";
+import { withinTime } from "./time-limit.ts";
 
 interface Result {
   readonly status: number;

@@ -8,8 +8,9 @@ import type { ExecProbe, HealthCheckConfig } from "../config/areas/health-check.
 import type { Header } from "../config/areas/probe.ts";
 import { HealthVerdict, type Failure } from "./health-verdict.ts";
 import { describeFailure } from "./probes/describe.ts";
-import { probeTcp, withinTime } from "./probes/dial.ts";
+import { probeTcp } from "./probes/dial.ts";
 import { probeHttp } from "./probes/http.ts";
+import { withinTime } from "./time-limit.ts";
 
 const USER_AGENT = "istio-probe/1.0";
 

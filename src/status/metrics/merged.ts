@@ -1,14 +1,16 @@
-import { once } from "node:events";
 import { Agent, type IncomingMessage, type ServerResponse } from "node:http";
 import { pipeline, type Writable } from "node:stream";
 import { formatHostPort } from "../../base/address.ts";
+import type { Clock } from "../../base/clock.ts";
 import { describeError } from "../../base/errors.ts";
 import type { Logger } from "../../base/log.ts";
 import type { Labels, Metrics } from "../../base/metrics.ts";
 import type { Runtime } from "../../base/runtime.ts";
 import type { MetricsConfig } from "../../config/areas/status.ts";
 import { callerGone } from "../reply.ts";
-import { AppLines, WholeLines } from "./exposition.ts";
+import { withinTime } from "../time-limit.ts";
+import { copyLines } from "./copy.ts";
+import { AppLines } from "./exposition.ts";
 import { declareProcessMetrics } from "./process.ts";
 import { openSource, type Exposition, type ScrapeOptions, type Source } from "./source.ts";
 
@@ -16,6 +18,17 @@ const TIMEOUT_HEADER = "x-prometheus-scrape-timeout-seconds";
 const LONGEST_SCRAPE_MS = 120_000;
 /** Sources get this much of the scraper's time, so that one that hangs does not cost it the others. */
 const SOURCE_SHARE = 0.9;
+/** Even after another has used up the time, a source gets this long to hand over what it has ready. */
+const LEAST_TIME_MS = 250;
+
+/** One scrape by one caller. */
+interface Scrape {
+  readonly headers: ScrapeOptions["headers"];
+  readonly deadlineMs: number;
+  readonly callerGone: AbortSignal;
+  /** The metrics that some app has described, if there are several apps. */
+  readonly described: Set<string> | undefined;
+}
 
 function sourceTimeoutMs(request: IncomingMessage): number {
   const scraperMs = Number(request.headers[TIMEOUT_HEADER]) * 1000;
@@ -38,25 +51,11 @@ async function beginReply(request: IncomingMessage, response: ServerResponse): P
   return gzip;
 }
 
-/** Copies at the scraper's pace, so memory does not follow the size of the scrape. */
-async function copy(from: Exposition, to: Writable, app: AppLines | undefined, signal: AbortSignal): Promise<void> {
-  const lines = new WholeLines();
-  for await (const chunk of from.body) {
-    const whole = lines.take(chunk as Buffer);
-    if (!to.write(app ? app.clean(whole) : whole)) await once(to, "drain", { signal });
-  }
-  if (lines.rest().length > 0 && lines.rest().toString("latin1") !== "# EOF") {
-    if (!from.hasKnownEnd) throw new Error("it closed the connection in the middle of a line");
-    const last = lines.take(Buffer.from("\n"));
-    to.write(app ? app.clean(last) : last);
-  }
-  if (app?.invalidLines) throw new Error("some of its lines are not in Prometheus's format, and were left out");
-}
-
 /** Serves the agent's metrics, then Envoy's, then each app's. A source that fails is left out and counted. */
 export class MergedMetrics {
   private readonly config: MetricsConfig;
   private readonly metrics: Metrics;
+  private readonly clock: Clock;
   private readonly log: Logger;
   private readonly agent = new Agent({ keepAlive: true, maxFreeSockets: 2 });
   private readonly countScrape: () => void;
@@ -64,9 +63,10 @@ export class MergedMetrics {
   /** By source, so that a lasting failure is logged once. */
   private readonly lastFailures = new Map<string, string>();
 
-  constructor(config: MetricsConfig, { logging, metrics }: Runtime) {
+  constructor(config: MetricsConfig, { clock, logging, metrics }: Runtime) {
     this.config = config;
     this.metrics = metrics;
+    this.clock = clock;
     this.log = logging("default");
     this.countScrape = metrics.counter({ name: "istio_agent_scrapes_total", help: "Scrapes of the merged metrics." });
     this.countFailure = metrics.counter({
@@ -80,10 +80,14 @@ export class MergedMetrics {
   /** `query` is empty or starts with `?`, and is for Envoy. */
   async serve(request: IncomingMessage, response: ServerResponse, query: string): Promise<void> {
     this.countScrape();
-    const signal = callerGone(response);
-    const options = { headers: sourceHeaders(request), timeoutMs: sourceTimeoutMs(request), signal, agent: this.agent };
+    const scrape: Scrape = {
+      headers: sourceHeaders(request),
+      deadlineMs: this.clock.monotonicMs() + sourceTimeoutMs(request),
+      callerGone: callerGone(response),
+      described: this.config.apps.length > 1 ? new Set() : undefined,
+    };
     const sources = this.sources(query);
-    const opening = Promise.all(sources.map((source) => this.open(source, options)));
+    const opening = Promise.all(sources.map((source) => this.open(source, scrape)));
     // The requests leave on the next turn of the loop. Ours are then rendered while the others work on theirs.
     await new Promise(setImmediate);
     const own = await this.renderOwn();
@@ -91,15 +95,9 @@ export class MergedMetrics {
     const output = await beginReply(request, response);
     // Rendered again after a failure, so that the scrape that lacks a source also counts it.
     output.write(expositions.includes(undefined) ? await this.renderOwn() : own);
-    const described = this.config.apps.length > 1 ? new Set<string>() : undefined;
     for (const [index, source] of sources.entries()) {
       const exposition = expositions[index];
-      if (!exposition) continue;
-      const app = source.type === "application" ? new AppLines(exposition.isOpenMetrics, described) : undefined;
-      await copy(exposition, output, app, signal).then(
-        () => this.lastFailures.delete(describeSource(source)),
-        (error: unknown) => this.noteFailure(source, error, signal),
-      );
+      if (exposition) await this.copy(source, exposition, output, scrape);
     }
     output.end();
   }
@@ -120,8 +118,32 @@ export class MergedMetrics {
     return [...envoy, ...apps.map(toSource)];
   }
 
-  private open(source: Source, options: ScrapeOptions): Promise<Exposition | undefined> {
-    return openSource(source, options).catch((error: unknown) => void this.noteFailure(source, error, options.signal));
+  private open(source: Source, scrape: Scrape): Promise<Exposition | undefined> {
+    const options = { headers: scrape.headers, agent: this.agent, timeoutMs: 2 * LONGEST_SCRAPE_MS };
+    return this.attempt(source, scrape, (signal) => openSource(source, { ...options, signal }));
+  }
+
+  private copy(source: Source, from: Exposition, to: Writable, scrape: Scrape): Promise<void> {
+    const app = source.type === "application" ? new AppLines(from.isOpenMetrics, scrape.described) : undefined;
+    return this.attempt(source, scrape, async (signal) => {
+      await copyLines(from, to, app, signal);
+      this.lastFailures.delete(describeSource(source));
+    });
+  }
+
+  /** The time limit runs only while we wait on this source, never while it waits for its turn. */
+  private async attempt<Result>(
+    source: Source,
+    scrape: Scrape,
+    work: (signal: AbortSignal) => Promise<Result>,
+  ): Promise<Result | undefined> {
+    const leftMs = Math.max(scrape.deadlineMs - this.clock.monotonicMs(), LEAST_TIME_MS);
+    try {
+      return await withinTime(this.clock, leftMs, scrape.callerGone, work);
+    } catch (error) {
+      if (!scrape.callerGone.aborted) this.noteFailure(source, error);
+      return undefined;
+    }
   }
 
   private renderOwn(): Promise<string> {
@@ -132,8 +154,7 @@ export class MergedMetrics {
     });
   }
 
-  private noteFailure(source: Source, error: unknown, callerGone: AbortSignal): void {
-    if (callerGone.aborted) return;
+  private noteFailure(source: Source, error: unknown): void {
     this.countFailure({ type: source.type });
     const [name, reason] = [describeSource(source), describeError(error)];
     if (this.lastFailures.get(name) !== reason) this.log.warn(`scraping ${name}: ${reason}`);

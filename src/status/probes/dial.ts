@@ -1,8 +1,6 @@
 import { once } from "node:events";
 import { connect, isIPv6, type Socket } from "node:net";
 import type { HostPort } from "../../base/address.ts";
-import type { Clock } from "../../base/clock.ts";
-import { formatDuration } from "../../base/duration.ts";
 import { errorCode } from "../../base/errors.ts";
 
 /** What the kernel says when our source address does not exist here, or has no route to the target. */
@@ -35,29 +33,6 @@ export async function dialApp(target: HostPort, signal: AbortSignal): Promise<So
     const hasNoIpv4Address = errorCode(error) === "ENOTFOUND";
     if (!hasNoIpv4Address && !UNUSABLE_SOURCE.includes(errorCode(error) ?? "")) throw error;
     return open(target, undefined, signal);
-  }
-}
-
-/** Runs a probe with a signal that aborts at the time limit, if it is not 0, or with `outer`. */
-export async function withinTime<Result>(
-  clock: Clock,
-  timeoutMs: number,
-  outer: AbortSignal,
-  probe: (signal: AbortSignal) => Promise<Result>,
-): Promise<Result> {
-  const controller = new AbortController();
-  const giveUp = (): void => controller.abort(new Error("the caller gave up waiting"));
-  const timeOut = (): void => controller.abort(new Error(`timed out after ${formatDuration(timeoutMs)}`));
-  const cancel = timeoutMs > 0 ? clock.after(timeoutMs, timeOut) : undefined;
-  if (outer.aborted) giveUp();
-  outer.addEventListener("abort", giveUp);
-  try {
-    return await probe(controller.signal);
-  } catch (error) {
-    throw controller.signal.aborted ? controller.signal.reason : error;
-  } finally {
-    cancel?.();
-    outer.removeEventListener("abort", giveUp);
   }
 }
 
