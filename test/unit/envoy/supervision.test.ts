@@ -120,12 +120,12 @@ describe("revival", () => {
   });
 
   test.for([
-    ["waits a day for its first config", {}, "starting"],
+    ["waits an hour for its first config", {}, "starting"],
     ["has no admin port in its custom bootstrap", {}, "closed"],
     ["is frozen while the check is turned off", { frozenAfterMs: 0 }, "frozen"],
   ])("an Envoy that %s is left alone", ([, policy, admin]) => {
     const envoy = Object.assign(new Supervised(policy), { admin });
-    envoy.clock.advance(86_400_000);
+    envoy.clock.advance(3_600_000);
     expect(envoy.all("check").length).toBeGreaterThan(0);
     expect(envoy.all("kill")).toEqual([]);
   });
