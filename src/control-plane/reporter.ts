@@ -7,7 +7,7 @@ const MOST_NAMES_SHOWN = 3;
 export function describePush({ kind, changed, builds, proxiesReached, proxiesConnected }: PushReport): string {
   const others = changed.length > MOST_NAMES_SHOWN ? ` and ${changed.length - MOST_NAMES_SHOWN} more` : "";
   const cause = kind === "full" ? "the mesh config" : changed.slice(0, MOST_NAMES_SHOWN).join(", ") + others;
-  return `${kind} push: ${cause} changed; rebuilt ${builds} pieces of config, and sent to ${proxiesReached} of ${proxiesConnected} proxies`;
+  return `${kind} push: ${cause} changed; pieces rebuilt: ${builds}; proxies sent to: ${proxiesReached} of ${proxiesConnected}`;
 }
 
 /** Gives a function that logs each finding once, for as long as it stands. */

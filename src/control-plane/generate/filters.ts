@@ -37,8 +37,8 @@ export function unmatchedConnectionLog(log: AccessLogSettings): ProtoJson[] {
   return accessLog(log, { response_flag_filter: { flags: ["NR"] } });
 }
 
-export function tcpProxy(cluster: string, log?: AccessLogSettings, idleTimeout?: string): ProtoJson {
-  const config = { stat_prefix: cluster, cluster, access_log: log && accessLog(log), idle_timeout: idleTimeout };
+export function tcpProxy(cluster: string, log?: AccessLogSettings, fields: ProtoJson = {}): ProtoJson {
+  const config = { stat_prefix: cluster, cluster, access_log: log && accessLog(log), ...fields };
   const typed_config = extension("filters.network.tcp_proxy.v3.TcpProxy", config);
   return { name: "envoy.filters.network.tcp_proxy", typed_config };
 }

@@ -16,6 +16,7 @@ import {
 import type { Destination, View } from "../model/view.ts";
 import { assignLoad, loadAssignment, type LoadAssignment } from "./endpoints.ts";
 import { FROM_ADS, istioMetadata, sourcePath, statName } from "./pieces.ts";
+import { expandStatName } from "./stat-names.ts";
 import { meshClientSocket, originatingSocket, socketsByEndpoint } from "./tls.ts";
 import { connectionLimits, httpOptions, loadBalancing, outlierDetection, speaksHttp2 } from "./traffic-policy.ts";
 
@@ -52,20 +53,6 @@ export interface OutboundCluster {
 export interface PlannedCluster {
   readonly cluster: OutboundCluster;
   readonly assignment: LoadAssignment;
-}
-
-function expandStatName(pattern: string, service: Service, port: ServicePort, subset = ""): string {
-  const values: Record<string, string | number> = {
-    SERVICE: service.registry === "Kubernetes" ? `${service.name}.${service.namespace}` : service.host,
-    SERVICE_NAME: service.name,
-    SERVICE_FQDN: service.host,
-    SERVICE_PORT: port.number,
-    SERVICE_PORT_NAME: port.name,
-    SUBSET_NAME: subset,
-    TARGET_PORT: 0,
-  };
-  const variable = new RegExp(`%(${Object.keys(values).join("|")})%`, "g");
-  return pattern.replace(variable, (_, name: string) => String(values[name]));
 }
 
 function identitiesOf({ meshConfig }: Mesh, service: Service, { endpoints }: ServicePort): string[] {
@@ -176,7 +163,7 @@ export function encodeOutboundCluster(cluster: OutboundCluster): Buffer {
       services: [cluster.service],
       config: source && sourcePath(source),
       subset,
-      external: cluster.isOutsideMesh || undefined,
+      external: (cluster.isOutsideMesh && !subset) || undefined,
     }),
   });
 }

@@ -23,12 +23,14 @@ import {
   type AccessLogSettings,
 } from "./filters.ts";
 import { BLACK_HOLE, FROM_ADS, PASSTHROUGH, socketAddress } from "./pieces.ts";
+import { expandStatName } from "./stat-names.ts";
 
 export const VIRTUAL_OUTBOUND = "virtualOutbound";
 const CAPTURE_PORT = 15001;
 
 interface TcpChain {
   readonly cluster: string;
+  readonly statPrefix: string;
   readonly idleTimeout: string | undefined;
   /** With neither of these two, it takes every connection that no other chain does. */
   readonly range: string | undefined;
@@ -76,7 +78,10 @@ function addService(view: View, listener: OutboundListener, service: Service, po
   if (listener.tcpChains.some((chain) => chain.range === range && chain.serverName === serverName)) return;
   const { connectionPool } = policyFor(view.destinations.get(service.host)?.rule, port.number);
   const cluster = outboundClusterName(service.host, port.number);
-  listener.tcpChains.push({ cluster, idleTimeout: connectionPool?.tcp?.idleTimeout, range, serverName });
+  const pattern = view.mesh.meshConfig.outboundClusterStatName;
+  // istiod leaves the port's name out here, though not for the cluster.
+  const statPrefix = pattern ? expandStatName(pattern, service, { number: port.number, name: "" }) : cluster;
+  listener.tcpChains.push({ cluster, statPrefix, idleTimeout: connectionPool?.tcp?.idleTimeout, range, serverName });
 }
 
 function planEgress(view: View, { spec, services }: Egress): OutboundListener[] {
@@ -117,13 +122,19 @@ function fallback(name: string, { allowsAny, log }: OutboundSettings): ProtoJson
   return { name, filters: [tcpProxy(allowsAny ? PASSTHROUGH : BLACK_HOLE, log)] };
 }
 
-function tcpChain({ cluster, idleTimeout, range, serverName }: TcpChain, log: AccessLogSettings): ProtoJson {
+function tcpChain(
+  { cluster, statPrefix, idleTimeout, range, serverName }: TcpChain,
+  log: AccessLogSettings,
+): ProtoJson {
   const [address_prefix, length] = range?.split("/") ?? [];
   const filter_chain_match = {
     prefix_ranges: range ? [{ address_prefix, prefix_len: Number(length) }] : [],
     server_names: serverName ? [serverName] : [],
   };
-  return { filter_chain_match, filters: [tcpProxy(cluster, log, idleTimeout)] };
+  return {
+    filter_chain_match,
+    filters: [tcpProxy(cluster, log, { stat_prefix: statPrefix, idle_timeout: idleTimeout })],
+  };
 }
 
 export function encodeOutboundListener(input: OutboundListener & OutboundSettings): Buffer {

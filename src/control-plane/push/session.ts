@@ -38,6 +38,7 @@ export interface Watch {
   readonly sent: Map<string, Buffer | undefined>;
   nonceSent: string;
   nonceAcked: string;
+  nonceRejected: string | undefined;
   sentAtMs: number;
   lastError: string | undefined;
 }
@@ -59,11 +60,7 @@ export class Session {
     // In state of the world, a request with no nonce starts its type afresh.
     const known = this.variant === "sotw" && request.nonce === "" ? undefined : this.watches.get(typeUrl);
     if (!known) return this.open(request, edition);
-    const isCurrent = request.nonce === known.nonceSent;
-    if (request.error !== undefined) known.lastError = request.error;
-    // State of the world repeats the nonce when names change, and that must not pass for a late ACK of a NACKed one.
-    else if (isCurrent && !this.isRepeat(known, request))
-      [known.nonceAcked, known.lastError] = [request.nonce, undefined];
+    recordVerdict(known, request);
     if (!isNamedType(typeUrl) || !this.subscribe(known, request)) return [];
     return this.respond(typeUrl, known, edition, false);
   }
@@ -76,11 +73,6 @@ export class Session {
     });
   }
 
-  private isRepeat(watch: Watch, { names }: Request): boolean {
-    const isSameNames = names.length === watch.names.size && names.every((name) => watch.names.has(name));
-    return this.variant === "sotw" && watch.lastError !== undefined && !isSameNames;
-  }
-
   private open(request: Request, edition: Edition): Response[] {
     const { typeUrl, names, heldNames } = request;
     const isNamed = isNamedType(typeUrl);
@@ -89,6 +81,7 @@ export class Session {
       sent: new Map(heldNames.map((name) => [name, undefined])),
       nonceSent: "",
       nonceAcked: "",
+      nonceRejected: undefined,
       sentAtMs: 0,
       lastError: undefined,
     };
@@ -139,4 +132,15 @@ export class Session {
 
 function isSameBody(sent: Buffer | undefined, body: Buffer): boolean {
   return sent === body || (sent?.equals(body) ?? false);
+}
+
+/** State of the world repeats a rejected nonce, without the error, when names change. That is no ACK. */
+function recordVerdict(watch: Watch, { nonce, error }: Request): void {
+  if (error !== undefined) {
+    watch.nonceRejected = nonce;
+    watch.lastError = error;
+  } else if (nonce === watch.nonceSent && nonce !== watch.nonceRejected) {
+    watch.nonceAcked = nonce;
+    watch.lastError = undefined;
+  }
 }

@@ -1,0 +1,70 @@
+import { dump } from "js-yaml";
+import { expect, test } from "vitest";
+import { checkFolder, formatCheck, hasFailed } from "../../../src/control-plane/check.ts";
+import { temporaryDirectory, writeFiles } from "../../support/temporary.ts";
+import { istio, reviews, service, subsets } from "./support.ts";
+
+function check(t, files) {
+  const directory = temporaryDirectory(t);
+  writeFiles(directory, { "reviews.json": JSON.stringify(reviews), ...files });
+  const result = checkFolder({ configDirectory: directory, meshConfigFile: undefined }, "cluster.local");
+  return { failed: hasFailed(result), lines: formatCheck(result).replaceAll(`${directory}/`, "").split("\n") };
+}
+
+const rule = (...versions) =>
+  dump(istio("DestinationRule", "reviews", { host: "reviews", subsets: subsets(...versions) }));
+const routeTo = (...route) => dump(istio("VirtualService", "reviews", { hosts: ["reviews"], http: [{ route }] }));
+const to = (destination, weight = undefined) => ({
+  destination: { host: "reviews", ...destination },
+  ...(weight !== undefined && { weight }),
+});
+
+test("sound routes pass, and a destination with no weight is not judged", (t) => {
+  const files = {
+    "rule.yaml": rule("v1", "v2"),
+    "routes.yaml": routeTo(to({ subset: "v1" }, 100), to({ subset: "gone" }, 0)),
+  };
+  expect(check(t, files)).toEqual({
+    failed: false,
+    lines: ["Checked 5 objects: 0 errors, 0 failing routes, 0 warnings."],
+  });
+});
+
+test.for([
+  [
+    { subset: "v22" },
+    /^routes.yaml:13: 503 NC: .*destination.subset: .*subset "v22". Add it to DestinationRule default\/reviews, or use v2\.$/,
+  ],
+  [
+    { subset: "v3" },
+    /^routes.yaml:13: 503 UH: .*subset "v3" \(rule.yaml:12\) wants version=v3, .*endpoints have version=v1, version=v2/,
+  ],
+  [{ host: "review" }, /^routes.yaml:12: 503 NC: .*no service is named review.default.svc.cluster.local/],
+  [{ port: { number: 80 } }, /^routes.yaml:13: 503 NC: .*has no port 80. Set port.number to one of: 9080/],
+  [{ host: "idle" }, /^routes.yaml:12: 503 UH: .*has no ready endpoint on port 9080/],
+])("a route to %j fails the check", ([destination, expected], t) => {
+  const idle = dump(service("idle", { ports: [{ name: "http", port: 9080 }] }));
+  const { failed, lines } = check(t, {
+    "idle.yaml": idle,
+    "rule.yaml": rule("v2", "v3"),
+    "routes.yaml": routeTo(to(destination)),
+  });
+  expect(lines.filter((line) => line.includes(": 503 "))).toEqual([expect.stringMatching(expected)]);
+  expect(failed).toBe(true);
+});
+
+test("an empty subset that no route uses is only a warning", (t) => {
+  expect(check(t, { "rule.yaml": rule("v3") })).toEqual({
+    failed: false,
+    lines: [expect.stringMatching(/^rule.yaml:9: warning: .*would give 503 UH/), expect.stringContaining("1 warning.")],
+  });
+});
+
+test("routes are not blamed for a broken file", (t) => {
+  expect(
+    check(t, { "rule.yaml": `${rule("v1")}\t`.concat("x"), "routes.yaml": routeTo(to({ subset: "v1" })) }),
+  ).toEqual({
+    failed: true,
+    lines: [expect.stringMatching(/^rule.yaml:\d+: error/), expect.stringContaining("1 error, routes not checked")],
+  });
+});
