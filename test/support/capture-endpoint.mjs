@@ -1,8 +1,15 @@
-// One end of a connection inside a network namespace: `serve NAME PORT...`, or `ask URL UID GID`.
+// One end of a connection inside a network namespace: `serve NAME UID PORT...`, or `ask URL UID GID`.
 import { createSocket } from "node:dgram";
 import { once } from "node:events";
 import { createServer, get } from "node:http";
 import { networkInterfaces } from "node:os";
+
+/** The rules tell the proxy from the app by who owns the socket. */
+function become(uid, gid) {
+  process.setgroups([]);
+  process.setgid(Number(gid));
+  process.setuid(Number(uid));
+}
 
 /** A socket for each address, so that a reply comes from the address that the query was redirected to. */
 async function serveUdp(name, port) {
@@ -14,7 +21,8 @@ async function serveUdp(name, port) {
   }
 }
 
-async function serve(name, ...ports) {
+async function serve(name, uid, ...ports) {
+  become(uid, uid);
   for (const port of ports.map(Number)) {
     const server = createServer((_, response) => response.setHeader("answer", name).end());
     await Promise.all([once(server.listen(port), "listening"), serveUdp(name, port)]);
@@ -36,9 +44,7 @@ async function askOverHttp(url) {
 }
 
 async function ask(text, uid, gid) {
-  process.setgroups([]);
-  process.setgid(Number(gid));
-  process.setuid(Number(uid));
+  become(uid, gid);
   const finish = (answer) => process.stdout.write(answer, () => process.exit());
   setTimeout(finish, 20_000, "no answer");
   const url = new URL(text);

@@ -66,8 +66,11 @@ class Namespace {
   }
 
   /** Answers with its name over HTTP and UDP on each port. */
-  serve(name, ...ports) {
-    return startUntilOutput(this.t, [...this.enter, process.execPath, ENDPOINT, "serve", name, ...ports.map(String)]);
+  serve(name, ports, { uid = 0 } = {}) {
+    return startUntilOutput(
+      this.t,
+      [...this.enter, process.execPath, ENDPOINT, "serve", name, uid, ...ports].map(String),
+    );
   }
 
   /** Says who answers at a URL such as `http://10.9.0.1:80` or `udp://10.9.0.1:53`. */

@@ -28,9 +28,9 @@ const hostOf = (addresses, family) => (family === 6 ? `[${addresses[6]}]` : addr
 async function startNetwork(t, { families = [4, 6], transparent = false } = {}) {
   const { pod, peer } = await createPodAndPeer(t, families);
   await Promise.all([
-    pod.serve("app", 8080, 9090),
-    pod.serve("agent", 15020, 15053),
-    peer.serve("peer", 53, 8080, 5432),
+    pod.serve("app", [8080, 9090]),
+    pod.serve("agent", [15020, 15053], AS_PROXY),
+    peer.serve("peer", [53, 8080, 5432]),
     startReportingEnvoy(t, pod, { transparent }),
   ]);
   return { pod, peer };
