@@ -20,7 +20,7 @@ interface Target {
 const NOT_FOUND_STATUS: Readonly<Record<string, number>> = { NOT_FOUND: 404, INTERNAL_SERVER_ERROR: 500 };
 
 function describeUses(uses: readonly ClusterUse[]): string {
-  return `It is the destination of ${listSome([...new Set(uses.map(describeUse))], 3)}.`;
+  return `It is used by ${listSome([...new Set(uses.map(describeUse))], 3)}.`;
 }
 
 function describeEffect(uses: readonly ClusterUse[], flag: "NC" | "UH"): string {

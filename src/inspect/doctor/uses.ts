@@ -1,9 +1,11 @@
+import { parseClusterName } from "../dump/clusters.ts";
 import { destinationsOf, type Destination, formatShare, mirrorsOf } from "../dump/destinations.ts";
 import { type Dump, inState } from "../dump/dump.ts";
 import { describeOrigin } from "../dump/istio-object.ts";
 import { filterChainsOf, httpManagersOf, routeNamesOf, tcpProxyOf } from "../dump/listeners.ts";
 import { isMessage, type Message, messageAt, messagesAt, textAt } from "../dump/message.ts";
 import { describePath } from "../dump/route-match.ts";
+import { listSome } from "../wording.ts";
 
 /** One place in the config that sends traffic to a cluster. */
 export interface ClusterUse extends Destination {
@@ -51,11 +53,29 @@ function tcpUses(dump: Dump): ClusterUse[] {
   );
 }
 
+/**
+ * istiod copies the routes of a service that has no port 80 onto that port all the same, with destinations on port
+ * 80 that do not exist. Every mesh with an HTTP service on port 80 has these, and no caller is meant to use them.
+ */
+function strayHosts(dump: Dump): Set<string> {
+  const clusters = inState(dump.clusters, "active").map(({ name }) => parseClusterName(name));
+  const outbound = clusters.filter(({ direction }) => direction === "outbound");
+  const onPort80 = new Set(outbound.filter(({ port }) => port === 80).map(({ host }) => host));
+  return new Set(outbound.filter(({ host }) => !onPort80.has(host)).map(({ host }) => `${host}:80`));
+}
+
+function virtualHostsInUse(dump: Dump): Message[] {
+  const stray = strayHosts(dump);
+  return routeConfigsInUse(dump).flatMap((config) => {
+    const hosts = messagesAt(config, "virtual_hosts");
+    return textAt(config, "name") === "80" ? hosts.filter((host) => !stray.has(textAt(host, "name"))) : hosts;
+  });
+}
+
 /** By cluster name. A destination with no share of the traffic is left out. */
 export function clusterUses(dump: Dump): Map<string, ClusterUse[]> {
-  const hosts = routeConfigsInUse(dump).flatMap((config) => messagesAt(config, "virtual_hosts"));
   const byCluster = new Map<string, ClusterUse[]>();
-  for (const use of [...hosts.flatMap(usesOfHost), ...tcpUses(dump)]) {
+  for (const use of [...virtualHostsInUse(dump).flatMap(usesOfHost), ...tcpUses(dump)]) {
     if (use.share?.weight === 0) continue;
     const uses = byCluster.get(use.cluster) ?? [];
     byCluster.set(use.cluster, uses);
@@ -65,13 +85,13 @@ export function clusterUses(dump: Dump): Map<string, ClusterUse[]> {
 }
 
 export function describeUse({ kind, owner, config, share }: ClusterUse): string {
-  const portion = share && share.weight < share.total ? `${formatShare(share)} of ` : "";
-  if (kind === "tcp") return `${portion}listener ${owner}`;
+  const portion = share && share.weight < share.total ? ` for ${formatShare(share)} of its traffic` : "";
+  if (kind === "tcp") return `listener ${owner}${portion}`;
   const name = textAt(config, "name");
-  const route = `route ${name && `${name} `}(${describePath(messageAt(config, "match"))}) of ${owner}`;
-  return kind === "mirror" ? `the mirror of ${route}` : portion + route;
+  const route = `route ${name && `"${name}" `}(${describePath(messageAt(config, "match"))}) of ${owner}`;
+  return kind === "mirror" ? `${route} as a mirror` : route + portion;
 }
 
 export function originsOf(configs: readonly Message[]): string | undefined {
-  return [...new Set(configs.flatMap((config) => describeOrigin(config) ?? []))].join(", ") || undefined;
+  return listSome([...new Set(configs.flatMap((config) => describeOrigin(config) ?? []))]) || undefined;
 }

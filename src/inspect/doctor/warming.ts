@@ -5,6 +5,7 @@ import { extensionNamesOf, routeNamesOf } from "../dump/listeners.ts";
 import { findAll, hasField, textAt } from "../dump/message.ts";
 import { listSome } from "../wording.ts";
 import type { Finding } from "./finding.ts";
+import { originsOf } from "./uses.ts";
 
 const WARMING_FIX =
   "Check that the control plane is connected (holdfast status) and look in its log for this proxy. Warming ends by itself when what is missing arrives.";
@@ -22,10 +23,14 @@ function namesOf(resources: readonly Resource[]): Set<string> {
   return new Set(resources.map(({ name }) => name));
 }
 
-function secretWaits({ config }: Resource, holdings: Holdings): string[] {
+function secretNamesOf({ config }: Resource): Set<string> {
   const references = ["tls_certificate_sds_secret_configs", "validation_context_sds_secret_config"];
-  const names = references.flatMap((field) => findAll(config, field).flat()).map((secret) => textAt(secret, "name"));
-  return [...new Set(names)].filter((name) => holdings.awaitedSecrets.has(name)).map((name) => `secret ${name} (SDS)`);
+  return new Set(references.flatMap((field) => findAll(config, field).flat()).map((secret) => textAt(secret, "name")));
+}
+
+function secretWaits(resource: Resource, holdings: Holdings): string[] {
+  const awaited = [...secretNamesOf(resource)].filter((name) => holdings.awaitedSecrets.has(name));
+  return awaited.map((name) => `secret ${name} (SDS)`);
 }
 
 function clusterWaits(cluster: Resource, holdings: Holdings): string[] {
@@ -57,7 +62,7 @@ function stillWarming(noun: string, resource: Resource, waits: readonly string[]
     summary: `A ${noun} is still warming.`,
     detail: `It waits for ${listSome(waits) || "the rest of Envoy's start-up"}${since && `, since ${since}`}.`,
     effect,
-    fix: WARMING_FIX,
+    fix: waits.some((wait) => wait.endsWith("(SDS)")) ? "Provide that secret, as its own finding says." : WARMING_FIX,
   };
 }
 
@@ -75,17 +80,26 @@ function warmingListener(listener: Resource, holdings: Holdings): Finding {
   return stillWarming("listener", listener, listenerWaits(listener, holdings), effect);
 }
 
-function warmingSecret({ name }: Resource): Finding {
-  const fromCluster = name.includes("://");
+/** Istio names a secret after where it comes from. */
+function secretFix(name: string): string {
+  const files = /^file-(?:root|cert):(.+)/.exec(name)?.[1]?.split("~");
+  if (files)
+    return `Mount ${listSome(files)} in the sidecar's container, or correct the path in the rule that names it.`;
+  return name.includes("://")
+    ? "Check that the Secret named in credentialName exists in this proxy's namespace, and that its service account may read it."
+    : "The agent serves this one: holdfast status and its log say why it has no certificate.";
+}
+
+function warmingSecret({ name }: Resource, warmingClusters: readonly Resource[]): Finding {
+  const users = warmingClusters.filter((cluster) => secretNamesOf(cluster).has(name));
   return {
     severity: "warning",
     code: "warming-secret",
     resource: name,
+    origin: originsOf(users.map(({ config }) => config)),
     summary: "Envoy has asked for a secret and not got it.",
-    effect: "TLS handshakes that need it fail.",
-    fix: fromCluster
-      ? "Check that the Secret named in credentialName exists in this proxy's namespace, and that its service account may read it."
-      : "The agent serves this one: holdfast status and its log say why it has no certificate.",
+    effect: "What needs it stays warming, or fails its TLS handshakes.",
+    fix: secretFix(name),
   };
 }
 
@@ -105,6 +119,7 @@ function missingRoutes(listener: Resource, holdings: Holdings): Finding[] {
 
 export function checkWarming(dump: Dump): Finding[] {
   const [listeners, awaitedSecrets] = [inState(dump.listeners, "active"), inState(dump.secrets, "warming")];
+  const warmingClusters = inState(dump.clusters, "warming");
   const holdings = {
     clusters: namesOf(inState(dump.clusters, "active")),
     listeners: namesOf(listeners),
@@ -113,9 +128,9 @@ export function checkWarming(dump: Dump): Finding[] {
     awaitedSecrets: namesOf(awaitedSecrets),
   };
   return [
-    ...inState(dump.clusters, "warming").map((cluster) => warmingCluster(cluster, holdings)),
+    ...awaitedSecrets.map((secret) => warmingSecret(secret, warmingClusters)),
+    ...warmingClusters.map((cluster) => warmingCluster(cluster, holdings)),
     ...inState(dump.listeners, "warming").map((listener) => warmingListener(listener, holdings)),
-    ...awaitedSecrets.map(warmingSecret),
     ...(dump.routes ? listeners.flatMap((listener) => missingRoutes(listener, holdings)) : []),
   ];
 }

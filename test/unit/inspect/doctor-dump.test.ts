@@ -2,8 +2,15 @@ import { expect, test } from "vitest";
 import { examine } from "../../../src/inspect/doctor/examine.ts";
 import { formatReport } from "../../../src/inspect/doctor/report-text.ts";
 import { createAuthority } from "../../support/authority.ts";
-import { meshTls } from "../../support/resources.ts";
-import { assignment, certificateSecret, edsCluster, GOOD_ROUTES, httpListener } from "../../support/reviews-config.ts";
+import { meshTls, tlsSocket } from "../../support/resources.ts";
+import {
+  assignment,
+  certificateSecret,
+  edsCluster,
+  GOOD_ROUTES,
+  httpListener,
+  madeFrom,
+} from "../../support/reviews-config.ts";
 import {
   MISTAKES,
   REVIEWS,
@@ -34,7 +41,7 @@ test("a missing subset and an empty one are told apart, each with its object and
     {
       code: "empty-subset",
       resource: subsetName("v3"),
-      origin: "VirtualService reviews.default, DestinationRule reviews.default",
+      origin: "VirtualService reviews.default and DestinationRule reviews.default",
       effect: saying("flag UH"),
       fix: saying("labels in DestinationRule reviews.default"),
     },
@@ -56,9 +63,35 @@ test("what carries no traffic, or is meant to have no endpoints, is no finding",
 test.for([
   [subsetName("", "ratings.test"), "knows no service ratings.test"],
   [subsetName("", REVIEWS, 80), "has no port 80; it has 9080"],
-  ["custom", "route r (/*)"],
+  ["custom", 'route "r" (/*)'],
 ])("a route to %s says what is missing", ([cluster, words]) => {
   expect(findingsOf(routedBy({ cluster }))).toMatchObject([{ code: "missing-cluster", detail: saying(words) }]);
+});
+
+test("istiod's copy of a service's routes onto port 80, which the service lacks, is no finding", () => {
+  const withHost = (name) => {
+    const routes = [route("r", {}, { cluster: subsetName("v1", REVIEWS, 80) })];
+    const config = healthy();
+    config.listeners.push(httpListener(80, "80"));
+    config.routes.push({ name: "80", virtual_hosts: [{ name, routes }] });
+    return config;
+  };
+  expect(findingsOf(withHost(`${REVIEWS}:80`))).toEqual([]);
+  expect(findingsOf(withHost("shop.test:80"))).toMatchObject([{ code: "missing-cluster" }]);
+});
+
+test("a certificate file that is missing is traced to the rule that names it", () => {
+  const common_tls_context = { validation_context_sds_secret_config: { name: "file-root:/no/such.pem" } };
+  const transport_socket = tlsSocket("Upstream", { common_tls_context });
+  const cluster = edsCluster("a", { transport_socket, metadata: madeFrom("destination-rule") });
+  const findings = findingsOf(healthy(), {
+    Clusters: { dynamic_warming_clusters: [{ cluster }] },
+    Secrets: { dynamic_warming_secrets: [{ secret: { name: "file-root:/no/such.pem" } }] },
+  });
+  expect(findings).toMatchObject([
+    { code: "warming-secret", origin: "DestinationRule reviews.default", fix: saying("Mount /no/such.pem") },
+    { code: "warming-cluster", fix: saying("Provide that secret") },
+  ]);
 });
 
 test("TCP proxies and mirrors are checked too", () => {
@@ -94,13 +127,13 @@ test("what is warming says what it waits for", () => {
     Secrets: { dynamic_warming_secrets: [{ secret: { name: "default" } }] },
   });
   expect(findings).toMatchObject([
+    { code: "warming-secret", resource: "default" },
     { resource: subsetName("v1"), detail: "It waits for its endpoints (EDS).", effect: saying("previous version") },
     { resource: "new", detail: "It waits for secret default (SDS).", effect: saying("NC") },
     {
       code: "warming-listener",
       detail: "It waits for route configuration 81 (RDS) and extension config plugin (ECDS).",
     },
-    { code: "warming-secret", resource: "default" },
   ]);
 });
 
