@@ -1,13 +1,12 @@
-import { constants } from "node:fs";
-import { open, readdir, rename, truncate, unlink } from "node:fs/promises";
+import { readdir, rename, truncate, unlink } from "node:fs/promises";
 import { join } from "node:path";
 import { AgentError, errorCode } from "../base/errors.ts";
+import { createSyncedFile } from "../state/atomic-file.ts";
 import { encodeStateFile, type ParsedReading, readParsedStateFile, writeStateFile } from "../state/state-file.ts";
 import { type Manifest, MANIFEST_FORMAT, parseManifest, type PartId } from "./manifest.ts";
 import { decodePart, encodePart, type Part, PART_FORMAT } from "./part.ts";
 
 const PART_FILE = /^resources-([0-9a-f]{8})$/;
-const SYNCED_WRITE = constants.O_WRONLY | constants.O_CREAT | constants.O_TRUNC | constants.O_DSYNC;
 const WITHDRAWN_FILE = "manifest.withdrawn";
 
 export class UnreadablePart extends AgentError {
@@ -57,7 +56,7 @@ export class StateDirectory {
 
   /** It needs no temporary name: until a manifest names it, half a part is only litter for the next sweep. */
   async writePart(id: PartId, part: Part): Promise<void> {
-    const file = await open(this.partPath(id), SYNCED_WRITE, 0o600);
+    const file = await createSyncedFile(this.partPath(id), 0o600);
     try {
       const pieces = await encodeStateFile(PART_FORMAT, encodePart(part));
       const { bytesWritten } = await file.writev(pieces);

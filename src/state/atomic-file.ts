@@ -1,5 +1,19 @@
-import { open, rename, rm } from "node:fs/promises";
+import { constants } from "node:fs";
+import { type FileHandle, open, rename, rm } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
+import { errorCode } from "../base/errors.ts";
+
+/** Makes a new file whose writes return once they are on disk. What had its name is removed, and never followed. */
+export async function createSyncedFile(path: string, mode: number): Promise<FileHandle> {
+  const flags = constants.O_WRONLY | constants.O_CREAT | constants.O_EXCL | constants.O_DSYNC;
+  try {
+    return await open(path, flags, mode);
+  } catch (error) {
+    if (errorCode(error) !== "EEXIST") throw error;
+    await rm(path);
+    return open(path, flags, mode);
+  }
+}
 
 /**
  * Replaces a file so that a kill or a power cut at any point leaves the whole old content or the whole new one.
@@ -8,13 +22,11 @@ import { basename, dirname, join } from "node:path";
 export async function writeFileAtomically(path: string, content: string | Uint8Array, mode: number): Promise<void> {
   const temporary = join(dirname(path), `.${basename(path)}.tmp`);
   try {
-    await rm(temporary, { force: true });
-    const file = await open(temporary, "wx", mode);
+    const file = await createSyncedFile(temporary, mode);
     try {
-      // The umask must not decide who can read it.
-      await file.chmod(mode);
+      // The umask must not decide who else can read it.
+      if (mode & 0o077) await file.chmod(mode);
       await file.writeFile(content);
-      await file.datasync();
     } finally {
       await file.close();
     }
