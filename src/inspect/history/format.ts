@@ -18,7 +18,7 @@ function resendNote(numbers: readonly number[]): string {
   return ` (sent again as ${numbers.length <= 2 ? numbers.join(" and ") : `${numbers[0]} to ${numbers.at(-1)}`})`;
 }
 
-function revisionEntry(entry: TimelineRevision): Entry {
+function revisionEntry(entry: TimelineRevision, previous: TimelineRevision | undefined): Entry {
   const { time, revision, verdict, controlPlane, summary, resentAs, pinned } = entry;
   const row = [
     toTheSecond(time),
@@ -29,7 +29,8 @@ function revisionEntry(entry: TimelineRevision): Entry {
   ];
   const reasons = entry.rejections.map(({ type, message }) => {
     const reason = message.length > LONGEST_REASON ? `${message.slice(0, LONGEST_REASON)}...` : message.trim();
-    return ["", "", "", "", `Envoy, on ${type}: ${reason}`];
+    const isOld = previous?.rejections.some((earlier) => earlier.type === type && earlier.message === message);
+    return ["", "", "", "", isOld ? `the earlier rejection of ${type} still stands` : `Envoy, on ${type}: ${reason}`];
   });
   return { time, rows: [row, ...reasons] };
 }
@@ -40,7 +41,9 @@ function eventEntry({ time, kind, message }: TimelineEvent): Entry {
 
 /** Revisions and events in one table, with the newest at the bottom, next to the prompt. */
 export function formatTimeline({ revisions, events }: Timeline): string {
-  const entries = [...revisions.map(revisionEntry), ...events.map(eventEntry)];
+  const entries = revisions
+    .map((entry, index) => revisionEntry(entry, revisions[index - 1]))
+    .concat(events.map(eventEntry));
   entries.sort((one, other) => Date.parse(one.time) - Date.parse(other.time));
   const rows = entries.flatMap((entry) => entry.rows);
   const table = rows.length > 0 ? formatTable(HEADER, rows, GAP) : "";

@@ -11,9 +11,9 @@ import {
   CONFIG_TYPES,
   describeRejections,
   differingTypes,
-  findEntry,
   readTimeline,
   type Timeline,
+  type TimelineRevision,
 } from "./timeline.ts";
 
 export type { Timeline, TimelineEvent, TimelineRevision } from "./timeline.ts";
@@ -54,7 +54,7 @@ export class History {
 
   async diff({ from, to, types = CONFIG_TYPES, name = "" }: DiffRequest = {}): Promise<RevisionDiff> {
     const later = this.record(to ?? (await this.timeline()).revisions.at(-1)?.revision);
-    const earlierNumber = from ?? findEntry((await this.timeline()).revisions, later.revision)?.comparedWith ?? null;
+    const earlierNumber = from ?? (await this.revisionBefore(later.revision));
     const earlier = earlierNumber === null ? undefined : this.record(earlierNumber);
     const differing = await differingTypes(this.source, types, earlier, later).catch((cause: unknown) => {
       throw new AgentError("STATE_UNREADABLE", `cannot read a revision: ${describeError(cause)}`, {
@@ -76,6 +76,13 @@ export class History {
   /** As they are stored, so not redacted. A resource that did not change keeps its object from one call to the next. */
   resourcesOf(revision: number, typeUrl: string): Promise<Resources> {
     return readResources(this.record(revision).types[shortTypeName(typeUrl)], this.source.readPart);
+  }
+
+  private async revisionBefore(revision: number): Promise<number | null> {
+    const isEarlier = (entry: TimelineRevision): boolean => {
+      return entry.revision < revision && !entry.resentAs.includes(revision) && entry.error === undefined;
+    };
+    return (await this.timeline()).revisions.findLast(isEarlier)?.revision ?? null;
   }
 
   private record(revision: number | undefined): RevisionRecord {

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { describeError } from "../../base/errors.ts";
 import { CHURNING_TYPES } from "../../snapshot/archive.ts";
 import { readResources } from "../../snapshot/assemble.ts";
@@ -84,17 +85,38 @@ async function compare(
   }
 }
 
-function repeats(earlier: RevisionRecord, later: RevisionRecord, { changes, error }: Comparison): boolean {
+function isUnchanged({ changes, error }: Comparison): boolean {
+  return changes.length === 0 && error === undefined;
+}
+
+function repeats(earlier: RevisionRecord, later: RevisionRecord, comparison: Comparison): boolean {
   const sameStanding =
     rejectedTypes(earlier.rejections) === rejectedTypes(later.rejections) && earlier.foreign === later.foreign;
-  return sameStanding && changes.length === 0 && error === undefined;
+  return sameStanding && isUnchanged(comparison);
+}
+
+/**
+ * A rejection stands until the agent has had Envoy's verdict on a whole config again, so the push that fixes it is
+ * stored twice: under the old rejection, and then as accepted. Only the second is true.
+ */
+async function withoutEarlyCopiesOfFixes(source: HistorySource): Promise<RevisionRecord[]> {
+  const { revisions } = source.manifest;
+  const kept: RevisionRecord[] = [];
+  for (const [index, record] of revisions.entries()) {
+    const [before, after] = [revisions[index - 1], revisions[index + 1]];
+    const inheritsRejection = !isAccepted(record) && isDeepStrictEqual(before?.rejections, record.rejections);
+    const acceptedNext =
+      inheritsRejection && after && isAccepted(after) ? await compare(source, record, after) : undefined;
+    if (!acceptedNext || !isUnchanged(acceptedNext)) kept.push(record);
+  }
+  return kept;
 }
 
 /** The stored revisions that differ in value or verdict from the one before. */
 export async function readTimeline(source: HistorySource, nowMs: number): Promise<Timeline> {
   const revisions: TimelineRevision[] = [];
   let previous: { readonly record: RevisionRecord; readonly entry: TimelineRevision } | undefined;
-  for (const record of source.manifest.revisions) {
+  for (const record of await withoutEarlyCopiesOfFixes(source)) {
     const comparison = await compare(source, previous?.record, record);
     if (previous && repeats(previous.record, record, comparison)) {
       previous.entry.resentAs.push(record.revision);
@@ -125,6 +147,6 @@ export async function readTimeline(source: HistorySource, nowMs: number): Promis
 }
 
 /** The entry that stands for a stored revision. */
-export function findEntry(revisions: readonly TimelineRevision[], revision: number): TimelineRevision | undefined {
+function findEntry(revisions: readonly TimelineRevision[], revision: number): TimelineRevision | undefined {
   return revisions.find((entry) => entry.revision === revision || entry.resentAs.includes(revision));
 }

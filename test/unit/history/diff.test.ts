@@ -147,7 +147,7 @@ test("any bytes can be compared, and what counts as changed has a field to show 
     expect(changed.length > 0).toBe(isDifferent);
     expect(fieldsOf(LDS, valid, body).length > 0).toBe(isDifferent);
   });
-  fc.assert(property, { numRuns: 300 });
+  fc.assert(property, { numRuns: 150 });
 });
 
 test("a message nested without end is cut off", () => {

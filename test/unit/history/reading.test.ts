@@ -18,6 +18,10 @@ const STATUS_ADDRESS = { host: "127.0.0.1", port: 25020 };
 /** A store behind its socket, with the controls left to the test. */
 async function startAgent(t, { controls = {}, ...options } = {}) {
   const run = await openTestStore(t, { clock: new ManualClock(Date.parse("2030-01-02T03:04:00Z")), ...options });
+  // An agent leaves its locator below its working directory, which must not be the checkout.
+  const previousDirectory = process.cwd();
+  process.chdir(run.root);
+  t.onTestFinished(() => process.chdir(previousDirectory));
   const configPath = join(run.root, "etc/istio/proxy");
   const locator = { configPath, statusAddress: STATUS_ADDRESS, stateDirectory: run.locations.stateDirectory };
   const socket = await startControlSocket(locator, { controls, store: run.store }, run.runtime);
@@ -91,6 +95,18 @@ describe.for([
     expect((await history.diff({ name: "revi" })).resources).toHaveLength(1);
     await expect(history.diff({ from: 9 })).rejects.toThrow("no revision 9: its oldest is 1 and its newest 5");
   });
+});
+
+test("the push that ends a rejection shows once, as accepted", async (t) => {
+  const { accept, overlay, history } = await startAgent(t);
+  const standing = [{ type: CDS, message: "too short" }];
+  await accept(reviews({}));
+  await overlay(reviews({}, "0s"), standing);
+  await overlay(reviews({}, "2s"), standing);
+  expect(formatTimeline(await (await history()).timeline())).toContain("the earlier rejection of CDS still stands");
+  await accept({});
+  expect((await (await history()).timeline()).revisions.map(({ revision }) => revision)).toEqual([1, 2, 4]);
+  expect(await (await history()).diff()).toMatchObject({ from: 2, to: 4, resources: [{ fields: [{ after: "2s" }] }] });
 });
 
 test("a revision that cannot be read is named, and the rest are still shown", async (t) => {
