@@ -33,6 +33,10 @@ export async function clusterNames(sidecar) {
   return Object.keys((await envoyConfig(sidecar.ports.admin)).clusters).sort();
 }
 
+export function untilHasCluster(sidecar, name) {
+  return until(async () => expect(await clusterNames(sidecar)).toContain(name));
+}
+
 function directBootstrap(controlPlane, adminPort) {
   const loopback = (port) => ({ socket_address: { address: "127.0.0.1", port_value: port } });
   const endpoints = [{ lb_endpoints: [{ endpoint: { address: loopback(controlPlane.link.target.port) } }] }];

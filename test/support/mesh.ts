@@ -36,8 +36,8 @@ export async function untilSaved(sidecar, change, expected = {}) {
 }
 
 /** A control plane and a sidecar that serves `reviews` and has saved it. `resources` are served besides. */
-export async function startMesh(t, { resources = [], ...sidecarOptions } = {}) {
-  const [controlPlane, reviews] = [await startControlPlane(t), await createService(t, "reviews")];
+export async function startMesh(t, { resources = [], serverOptions = {}, ...sidecarOptions } = {}) {
+  const [controlPlane, reviews] = [await startControlPlane(t, { serverOptions }), await createService(t, "reviews")];
   controlPlane.put(reviews.resources, resources);
   const sidecar = await startSidecar(t, { controlPlane, ...sidecarOptions });
   await sidecar.untilStatus({ saved: { overlay: false } });

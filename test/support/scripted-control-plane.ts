@@ -1,11 +1,11 @@
 import { X509Certificate } from "node:crypto";
-import { ServerCredentials, status } from "@grpc/grpc-js";
+import { Server, ServerCredentials, status } from "@grpc/grpc-js";
 import { FaultLink } from "../../src/demo/fault-link.ts";
 import { spiffeId, spiffeIdOf } from "../../src/pki/certificate.ts";
 import { publicKeyOfCsr } from "../../src/pki/issue.ts";
 import { certificateRequest, certificateResponse, CREATE_CERTIFICATE_PATH } from "../../src/wire/ca.ts";
 import { ADS_PATHS } from "../../src/wire/discovery.ts";
-import { addMethod, bindGrpcServer, createGrpcServer } from "../../src/wire/grpc-server.ts";
+import { addMethod, bindGrpcServer } from "../../src/wire/grpc-server.ts";
 import { shortTypeName } from "../../src/wire/type-urls.ts";
 import { createAuthority } from "./authority.ts";
 import { claimPort } from "./ports.ts";
@@ -52,8 +52,8 @@ class ScriptedControlPlane {
     this.certificateLifeMs = certificateLifeMs;
   }
 
-  async listen(t) {
-    const server = createGrpcServer();
+  async listen(t, serverOptions) {
+    const server = new Server({ "grpc.max_receive_message_length": -1, ...serverOptions });
     for (const [variant, path] of Object.entries(ADS_PATHS)) {
       addMethod(server, path, "stream", (call) => this.#openStream(variant, call));
     }
@@ -71,6 +71,12 @@ class ScriptedControlPlane {
 
   comeBack() {
     return this.link.inject({ kind: "none" });
+  }
+
+  /** Breaks every open connection, and takes new ones. */
+  async disconnect() {
+    await this.link.inject({ kind: "reset" });
+    await this.comeBack();
   }
 
   /** Adds or replaces resources, each `{ type, name, body }` or a list of them, and pushes them. */
@@ -138,10 +144,13 @@ class ScriptedControlPlane {
   }
 }
 
-/** It starts with no clusters or listeners and an empty name table, which is enough for a sidecar to be ready. */
-export async function startControlPlane(t, options = {}) {
+/**
+ * It starts with no clusters or listeners and an empty name table, which is enough for a sidecar to be ready.
+ * `serverOptions` are grpc-js's.
+ */
+export async function startControlPlane(t, { serverOptions = {}, ...options } = {}) {
   const controlPlane = new ScriptedControlPlane(options);
   controlPlane.put(nameTable({}));
-  await controlPlane.listen(t);
+  await controlPlane.listen(t, serverOptions);
   return controlPlane;
 }
