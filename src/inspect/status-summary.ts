@@ -1,5 +1,6 @@
 import type { AgentStatus } from "../admin/agent-status.ts";
 import { checkAgent } from "./doctor/agent.ts";
+import { isIdle } from "./doctor/control-plane.ts";
 import { type Finding, isProblem, ranked } from "./doctor/finding.ts";
 import { labelled, safeText } from "./terminal.ts";
 import { count, formatSeconds, listSome } from "./wording.ts";
@@ -32,7 +33,9 @@ function describeConfig({ config, pin, guard, rejections }: AgentStatus): string
   ].join(", ");
 }
 
-function describeUpstream({ upstream: { address, connected, cause, downSeconds = 0 } }: AgentStatus): string {
+function describeUpstream({ upstream }: AgentStatus): string {
+  const { address, connected, cause, downSeconds = 0 } = upstream;
+  if (isIdle(upstream)) return `${address}, not dialled until a client asks for config`;
   return `${address}, ${connected ? "connected" : `down for ${formatSeconds(downSeconds)} (${cause ?? "connecting"})`}`;
 }
 

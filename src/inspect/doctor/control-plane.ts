@@ -37,8 +37,13 @@ function describeConfig({ source, ageSeconds }: XdsStatus["config"]): string {
   return `Envoy runs ${what}, last confirmed ${formatSeconds(ageSeconds)} ago.`;
 }
 
+/** The agent dials on behalf of a client. With no Envoy, there is none until a gRPC app asks for config. */
+export function isIdle({ connected, cause, downSeconds }: XdsStatus["upstream"]): boolean {
+  return !connected && cause === undefined && downSeconds === undefined;
+}
+
 function checkUpstream({ upstream, config }: XdsStatus): Finding[] {
-  if (upstream.connected) return [];
+  if (upstream.connected || isIdle(upstream)) return [];
   const { address, cause, detail, downSeconds = 0 } = upstream;
   const hasConfig = config.source !== "none";
   const [why, fix] = cause ? CAUSES[cause] : ["it has not answered yet", "Wait a moment, and look again."];

@@ -100,3 +100,8 @@ test("a stat name that changed is a warning for an hour, unless it changed back"
   expect(checkStatNames(history("old", "new", "old"), 0)).toEqual([]);
   expect(checkStatNames(history(undefined, "old"), 0)).toEqual([]);
 });
+
+test("an agent that no client has asked for config has not lost its control plane", () => {
+  const idle = statusOf(outage("none", undefined, undefined));
+  expect(formatStatus(idle)).toMatch(/^OK: ready\n.*istiod:15012, not dialled/s);
+});
