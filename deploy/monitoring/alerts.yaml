@@ -1,0 +1,114 @@
+# Prometheus rules for Holdfast sidecars. docs/metrics.md says how to load them.
+# Each fires once for each sidecar and keeps its target labels, so group them by alertname in Alertmanager.
+groups:
+  - name: holdfast
+    rules:
+      # An agent whose xDS client is idle, as a proxyless gRPC app's may be, has no stream either, but no failures.
+      - alert: HoldfastControlPlaneLost
+        expr: >-
+          holdfast_upstream_connected == 0
+          and sum without (cause) (increase(holdfast_upstream_failures_total[10m])) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ or $labels.pod $labels.instance }} has no control plane."
+          description: It keeps the config that it has. Do not delete the Pod, since a new one could not start.
+          runbook_url: docs/runbook.md#control-plane-lost
+
+      # A pin or a hold ages too, and has its own alert.
+      - alert: HoldfastConfigStale
+        expr: >-
+          holdfast_config_age_seconds > 30 * 60
+          and ignoring (source) holdfast_config_source{source=~"stale|saved"} == 1
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ or $labels.pod $labels.instance }} runs config that is {{ humanizeDuration $value }} old."
+          description: Changes to endpoints, routes and policy do not reach it.
+          runbook_url: docs/runbook.md#config-is-stale
+
+      - alert: HoldfastConfigRejected
+        expr: holdfast_config_rejections == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Envoy in {{ or $labels.pod $labels.instance }} rejects its {{ $labels.type }} config."
+          description: The change has not taken effect, and a new Pod may not become ready.
+          runbook_url: docs/runbook.md#envoy-rejects-config
+
+      # Someone made the pin on purpose, so this is a reminder.
+      - alert: HoldfastConfigPinned
+        expr: holdfast_config_source{source="pinned"} == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ or $labels.pod $labels.instance }} is pinned to one revision."
+          description: New routes and authorization policies do not apply to it.
+          runbook_url: docs/runbook.md#config-is-pinned-or-held
+
+      # A hold ends by itself and then lets the deletion through, so someone has to decide soon.
+      - alert: HoldfastConfigHeld
+        expr: holdfast_config_source{source="held"} == 1
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ or $labels.pod $labels.instance }} is holding back a mass deletion."
+          description: Approve it, or restore what was deleted, before the hold ends.
+          runbook_url: docs/runbook.md#config-is-pinned-or-held
+
+      - alert: HoldfastRenewalOverdue
+        expr: holdfast_certificate_state{state="overdue"} == 1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ or $labels.pod $labels.instance }} cannot renew its certificate."
+          description: Nothing fails until the certificate expires.
+          runbook_url: docs/runbook.md#certificate-renewal-is-overdue
+
+      # The sum keeps this one alert when the state goes from expiring to expired.
+      - alert: HoldfastCertificateExpiring
+        expr: sum without (state) (holdfast_certificate_state{state=~"expiring|expired"}) == 1
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "The certificate of {{ or $labels.pod $labels.instance }} is about to expire, or has."
+          description: Once it has, every new mutual TLS connection fails, in and out.
+          runbook_url: docs/runbook.md#certificate-renewal-is-overdue
+
+      # The agent restarts Envoy in place, so Kubernetes counts no restart.
+      - alert: HoldfastEnvoyRestarted
+        expr: increase(holdfast_envoy_restarts_total[15m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "Envoy in {{ or $labels.pod $labels.instance }} was restarted ({{ $labels.reason }})."
+          description: Each restart resets the open connections.
+          runbook_url: docs/runbook.md#envoy-keeps-restarting
+
+      # `for` is longer than the window, so that one failed write does not fire it.
+      - alert: HoldfastStateNotSaved
+        expr: increase(holdfast_state_write_failures_total[10m]) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ or $labels.pod $labels.instance }} cannot save its state."
+          description: Traffic is unaffected, but a restart would need the control plane.
+          runbook_url: docs/runbook.md#state-cannot-be-saved
+
+      - alert: HoldfastWasmFailed
+        expr: holdfast_wasm_failures > 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ or $labels.pod $labels.instance }} cannot load a Wasm plugin."
+          description: Its requests are all denied or, if the plugin fails open, pass without it.
+          runbook_url: docs/runbook.md#a-wasm-plugin-failed
