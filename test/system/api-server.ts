@@ -1,0 +1,39 @@
+import { generateKeyPairSync } from "node:crypto";
+import { Child } from "../../src/demo/child.ts";
+import { succeed } from "../support/run-program.ts";
+import { temporaryDirectory, writeFiles } from "../support/temporary.ts";
+import { until } from "../support/until.ts";
+import { sealedNetwork } from "./sealed-network.ts";
+
+const ETCD = ["etcd", "--data-dir=etcd", "--unsafe-no-fsync"];
+const API_SERVER = [
+  ...["kube-apiserver", "--etcd-servers=http://127.0.0.1:2379", "--bind-address=127.0.0.1", "--cert-dir=tls"],
+  ...["--advertise-address=192.0.2.1", "--service-cluster-ip-range=198.51.100.0/24", "--token-auth-file=users.csv"],
+  ...["--service-account-issuer=https://kubernetes.default.svc", "--service-account-key-file=key.pem"],
+  "--service-account-signing-key-file=key.pem",
+];
+const KUBECTL = [
+  ...["kubectl", "--server=https://127.0.0.1:6443", "--certificate-authority=tls/apiserver.crt", "--token=test"],
+  "--cache-dir=cache",
+];
+
+/** A real Kubernetes API server in a network of its own. Gives `kubectl(args, input)`. */
+export async function startApiServer(t) {
+  const [network, directory] = [await sealedNetwork(t), temporaryDirectory(t)];
+  const env = { PATH: process.env.PATH, HOME: directory };
+  const key = generateKeyPairSync("rsa", { modulusLength: 2048 }).privateKey.export({ type: "pkcs8", format: "pem" });
+  writeFiles(directory, { "key.pem": key, "users.csv": "test,test,test,system:masters\n" });
+  for (const command of [ETCD, API_SERVER]) {
+    await succeed([command[0], "--version"]);
+    const logFile = `${directory}/${command[0]}.log`;
+    const server = new Child({ command: [...network.enter, ...command], directory, env, logFile });
+    t.onTestFinished(async ({ task }) => {
+      await server.kill();
+      if (task.result?.state === "fail") console.error(`${command[0]}'s log:\n${server.log().slice(-2000)}`);
+    });
+  }
+  const kubectl = (args, input = "") =>
+    succeed([...network.enter, ...KUBECTL, ...args], { cwd: directory, env, input });
+  await until(() => kubectl(["get", "namespace", "default"]), 240_000);
+  return kubectl;
+}
