@@ -43,6 +43,8 @@ describe.concurrent("app probes", () => {
       "/echo": echo,
       "/teapot": (_request, response) => response.writeHead(418).end("short and stout"),
       "/endless": (_request, response) => response.write("x".repeat(50_000)),
+      "/cut": (_request, response) => response.write("part", () => response.socket.end()),
+      "/stall": (_request, response) => response.write("part"),
       "/moved": (_request, response) => response.writeHead(302, { location: "echo?moved" }).end(),
       "/away": (_request, response) => response.writeHead(302, { location: `http://127.0.0.2:${otherHost}/` }).end(),
       "/loop": (request, response) =>
@@ -56,6 +58,7 @@ describe.concurrent("app probes", () => {
         Object.keys(pages).map((path) => [path.slice(1), { httpGet: { port, path: `${path}?x=1` } }]),
       ),
       late: { httpGet: { port, path: "/hang" }, timeoutSeconds: 1 },
+      stalled: { httpGet: { port, path: "/stall" }, timeoutSeconds: 1 },
       closed: { httpGet: { port: await claimPort(), path: "/?token=secret" } },
       sloppy: { httpGet: { port: await listen(t, sloppy) } },
     });
@@ -75,6 +78,8 @@ describe.concurrent("app probes", () => {
     expect(await seen("moved", named)).toMatchObject({ url: "/echo?moved", headers: named.headers });
     expect(await probe("teapot")).toMatchObject({ status: 418, body: "short and stout" });
     expect(await probe("endless")).toMatchObject({ status: 200, body: "x".repeat(10_240) });
+    expect((await probe("cut")).status).toBe(200);
+    expect(await probe("stalled")).toMatchObject(failure("timed out after 1s"));
     expect(await probe("sloppy")).toMatchObject({ status: 200, body: "fine" });
     expect(await probe("away")).toMatchObject({ status: 200, body: "" });
     expect(await probe("loop")).toMatchObject(failure("stopped after 10 redirects"));

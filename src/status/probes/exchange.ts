@@ -15,14 +15,21 @@ export interface Exchange {
   readonly body: Buffer;
 }
 
-/** Stops reading at the limit, so that an endless body neither fails the probe nor fills memory. */
-async function readStart(stream: Readable): Promise<Buffer> {
+/**
+ * Stops reading at the limit, so that an endless body neither fails the probe nor fills memory. Rejects if the stream
+ * fails, unless `hasAnswered`: as with pilot-agent, a status stands when its body is cut short.
+ */
+async function readStart(stream: Readable, hasAnswered: () => boolean, signal: AbortSignal): Promise<Buffer> {
   const chunks: Buffer[] = [];
   let length = 0;
-  for await (const chunk of stream as AsyncIterable<Buffer>) {
-    chunks.push(chunk);
-    length += chunk.length;
-    if (length >= LONGEST_BODY_BYTES) break;
+  try {
+    for await (const chunk of stream as AsyncIterable<Buffer>) {
+      chunks.push(chunk);
+      length += chunk.length;
+      if (length >= LONGEST_BODY_BYTES) break;
+    }
+  } catch (error) {
+    if (signal.aborted || !hasAnswered()) throw error;
   }
   return Buffer.concat(chunks, Math.min(length, LONGEST_BODY_BYTES));
 }
@@ -40,7 +47,7 @@ export async function getOverHttp1(
       .on("error", reject)
       .end();
   });
-  return { status: reply.statusCode ?? 0, headers: reply.headers, body: await readStart(reply) };
+  return { status: reply.statusCode ?? 0, headers: reply.headers, body: await readStart(reply, () => true, signal) };
 }
 
 /** Takes over the socket, and closes it. `headers` includes the pseudo-headers. */
@@ -57,9 +64,10 @@ export async function callOverHttp2(
   try {
     const stream = session.request(headers, { signal, endStream: body === undefined });
     const received: IncomingHttpHeaders = {};
-    for (const event of ["response", "trailers"]) stream.once(event, (fields) => Object.assign(received, fields));
+    const receive = (fields: IncomingHttpHeaders): void => void Object.assign(received, fields);
+    stream.once("response", receive).once("trailers", receive);
     if (body) stream.end(body);
-    const start = await readStart(stream);
+    const start = await readStart(stream, () => received[":status"] !== undefined, signal);
     if (!received[":status"]) throw new Error("the connection closed without an HTTP/2 answer");
     return { status: Number(received[":status"]), headers: received, body: start };
   } finally {
