@@ -25,13 +25,14 @@ function openMetrics(app) {
   return registry.metrics();
 }
 
-test("promtool parses a merge of the agent, Envoy, two OpenMetrics apps and one that dies in mid-line", async (t) => {
+test("promtool parses a merge of the agent, Envoy, two OpenMetrics apps and a sloppy one that dies in mid-line", async (t) => {
   const bodies = [await openMetrics("a"), await openMetrics("b")];
   expect(promtool(bodies.join("")).parses, "joined as they are, they do not parse").toBe(false);
   const serve = (body) => (_request, response) => {
     response.writeHead(200, { "content-type": Registry.OPENMETRICS_CONTENT_TYPE }).end(body);
   };
-  const dying = (_request, response) => response.write('whole 1\ncut{label="va', () => response.socket.end());
+  const sloppy = Buffer.from('# HELP a.b Dots.\nfiles{path="C:\\caf\xe9"} 1\nwhole 1\ncut{label="va', "latin1");
+  const dying = (_request, response) => response.write(sloppy, () => response.socket.end());
   const ports = await Promise.all([serve(bodies[0]), dying, serve(bodies[1])].map((app) => startApp(t, app)));
   const env = { ISTIO_PROMETHEUS_ANNOTATIONS: JSON.stringify({ targets: ports.map((port) => ({ port: `${port}` })) }) };
   const { sidecar, reviews } = await startMesh(t, { env });

@@ -1,4 +1,5 @@
 // Keeps a merged scrape in Prometheus's text format, whatever its sources send and wherever they stop.
+import { isUtf8 } from "node:buffer";
 
 const NEWLINE = 0x0a;
 const LONGEST_LINE_BYTES = 1024 * 1024;
@@ -6,16 +7,19 @@ const LONGEST_LINE_BYTES = 1024 * 1024;
 const MOST_DESCRIPTIONS = 20_000;
 
 const NAME = String.raw`[a-zA-Z_:][\w:]*`;
-const LABEL = String.raw`[a-zA-Z_]\w*[ \t]*=[ \t]*"[^"\\\n]*(?:\\.[^"\\\n]*)*"[ \t]*`;
+const ESCAPE = String.raw`\\[\\"n]`;
+const LABEL = String.raw`[a-zA-Z_]\w*[ \t]*=[ \t]*"[^"\\\n]*(?:${ESCAPE}[^"\\\n]*)*"[ \t]*`;
 const SERIES = String.raw`${NAME}(?:[ \t]*\{[ \t]*(?:${LABEL}(?:,[ \t]*${LABEL})*(?:,[ \t]*)?)?\}[ \t]*|[ \t]+)`;
 const NUMBER = String.raw`(?:[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?|[+-]?[iI][nN][fF](?:inity)?|[nN][aA][nN])`;
 const SAMPLE = String.raw`${SERIES}${NUMBER}(?:[ \t]+-?\d+)?[ \t]*`;
 const TYPE = String.raw`#[ \t]*TYPE[ \t]+${NAME}[ \t]+(?:counter|gauge|histogram|summary|untyped)`;
-const OTHER_COMMENT = String.raw`#(?![ \t]*TYPE[ \t]| EOF$).*`;
+const HELP = String.raw`#[ \t]*HELP[ \t]+${NAME}(?:[ \t][^\\\n]*(?:${ESCAPE}[^\\\n]*)*)?`;
+const OTHER_COMMENT = String.raw`#(?![ \t]*(?:TYPE|HELP)[ \t]| EOF$).*`;
+const LINE = `(?:${SAMPLE}|${TYPE}|${HELP}|${OTHER_COMMENT}|)`;
 
-const VALID_LINE = new RegExp(`^(?:${SAMPLE}|${TYPE}|${OTHER_COMMENT}|)$`);
+const VALID_LINE = new RegExp(`^${LINE}$`);
 /** One pass over a whole chunk, so that the usual, valid line never becomes a string of its own. */
-const INVALID_LINES = new RegExp(String.raw`^(?!(?:${SAMPLE}|${TYPE}|${OTHER_COMMENT}|)\n).*\n`, "gm");
+const INVALID_LINES = new RegExp(String.raw`^(?!${LINE}\n).*\n`, "gm");
 const DESCRIPTION_LINES = /^# (HELP|TYPE) (\S+).*\n/gm;
 const OPEN_METRICS_SAMPLE = new RegExp(String.raw`^(${SERIES}${NUMBER})(?: (${NUMBER}))?(?: # \{.*)?$`);
 
@@ -96,7 +100,9 @@ export class AppLines {
   }
 
   /** Takes and gives whole lines. Latin-1 keeps every byte as it is. */
-  clean(lines: Buffer): Buffer {
+  clean(received: Buffer): Buffer {
+    // Prometheus refuses a scrape with bytes that are not UTF-8, so decoding puts U+FFFD in their place.
+    const lines = isUtf8(received) ? received : Buffer.from(received.toString());
     const original = lines.toString("latin1");
     const { converter } = this;
     let text = original.includes("\r") ? original.replaceAll("\r\n", "\n").replaceAll("\r", " ") : original;
@@ -110,7 +116,9 @@ export class AppLines {
   private repair(line: string): string {
     const trimmed = line.replace(/^\xef\xbb\xbf/, "").trim();
     if (trimmed === "# EOF") return "";
-    if (VALID_LINE.test(trimmed)) return `${trimmed}\n`;
+    // Lenient parsers read a backslash that starts no escape as itself. Doubled, it means that to all of them.
+    const escaped = trimmed.replace(/\\[\\"n]?/g, (escape) => (escape === "\\" ? "\\\\" : escape));
+    if (VALID_LINE.test(escaped)) return `${escaped}\n`;
     this.invalidLines++;
     return "";
   }

@@ -62,14 +62,29 @@ test("a byte order mark, CRLF, indentation and a stray end marker are repaired",
   expect(app.invalidLines).toBe(0);
 });
 
-test.for(["<!doctype html>", '{"status":"ok"}', "a", "a1", 'a{b="c} 1', "a{b=c} 1", "a one", "# TYPE a meter"])(
-  "%s is left out, and its neighbours stay",
-  (line) => {
-    const app = new AppLines(false);
-    expect(clean(`before 1\n${line}\nafter 2\n`, app)).toBe("before 1\nafter 2\n");
-    expect(app.invalidLines).toBe(1);
-  },
-);
+test("a stray backslash is escaped, and bytes that are not UTF-8 are replaced", () => {
+  const app = new AppLines(false);
+  const written = Buffer.from('# HELP files In C:\\data\nfiles{path="C:\\data\\\\caf\xe9"} 1\n', "latin1");
+  const repaired = '# HELP files In C:\\\\data\nfiles{path="C:\\\\data\\\\caf\uFFFD"} 1\n';
+  expect(app.clean(written)).toEqual(Buffer.from(repaired));
+  expect(app.invalidLines).toBe(0);
+});
+
+test.for([
+  "<!doctype html>",
+  '{"status":"ok"}',
+  "a",
+  "a1",
+  'a{b="c} 1',
+  "a{b=c} 1",
+  "a one",
+  "# TYPE a meter",
+  "# HELP a.b Dots.",
+])("%s is left out, and its neighbours stay", (line) => {
+  const app = new AppLines(false);
+  expect(clean(`before 1\n${line}\nafter 2\n`, app)).toBe("before 1\nafter 2\n");
+  expect(app.invalidLines).toBe(1);
+});
 
 test("a metric that two apps share is described once", () => {
   const described = new Set();
