@@ -8,6 +8,7 @@ import type { ConfigContext, ProxyFlags } from "./context.ts";
 import { Environment, type Variables } from "./environment.ts";
 import { Problems } from "./problems.ts";
 import { readProxyConfig } from "./proxy-config/read.ts";
+import { reportUnread } from "./unread.ts";
 
 function readInterfaces(problems: Problems): Interfaces {
   try {
@@ -30,5 +31,6 @@ export function loadContext(flags: ProxyFlags, variables: Variables, interfaces?
   const proxyConfig = readProxyConfig(inputs, workload.annotations);
   const listeners = readListeners({ ...inputs, workload, proxyConfig });
   reportUnsupported(inputs);
+  reportUnread({ ...inputs, workload, proxyConfig });
   return { ...inputs, workload, proxyConfig, listeners, compliancePolicy: readCompliancePolicy(inputs) };
 }

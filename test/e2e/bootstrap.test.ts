@@ -45,6 +45,7 @@ const KINDS = {
       HOST_IP: "::1",
       ISTIO_DUAL_STACK: "true",
       ISTIO_META_ENABLE_SELF_DISCOVERY: "true",
+      METRICS_LOCALHOST_ACCESS_ONLY: "true",
       WORKLOAD_IDENTITY_SOCKET_FILE: "spire.sock",
     },
     proxyConfig: {

@@ -1,7 +1,8 @@
 import { openSync, writeSync } from "node:fs";
 import { InvalidArgumentError, Option, type Command } from "commander";
 import { AgentError, describeError } from "../../base/errors.ts";
-import { createLogging, LOG_LEVELS, type Logging, type LogLevel } from "../../base/log.ts";
+import { createLogging, LOG_LEVELS, type Logging, type Logger, type LogLevel } from "../../base/log.ts";
+import { nearestName } from "../../base/text.ts";
 import { addSwitch } from "./go-flags.ts";
 
 interface LogFlags {
@@ -11,6 +12,23 @@ interface LogFlags {
 }
 
 type Write = (line: string) => void;
+
+export const LOG_SCOPES: Readonly<Record<string, string>> = {
+  default: "Start-up, Envoy's life, the status port and traffic capture",
+  xdsproxy: "The link to the control plane, replay and holds",
+  state: "Saved state, history and pins",
+  ca: "Calls to the CA, and renewal",
+  cache: "Certificate files and trust roots",
+  sds: "Secrets served to Envoy",
+  security: "The client certificate for the control plane",
+  dns: "The DNS proxy",
+  probes: "App probes",
+  healthcheck: "A VM's health checks",
+  wasm: "Fetching Wasm modules",
+  ads: "`control-plane`: streams and pushes",
+  model: "`control-plane`: reading its YAML",
+  serverca: "`control-plane`: its CA",
+};
 
 /** They shape the Go runtime's own logging. They are accepted so that a Pod spec with them still starts. */
 const FLAGS_WITHOUT_EFFECT = ["log_caller", "log_stacktrace_level", "vklog"];
@@ -37,7 +55,7 @@ export function addLogOptions(command: Command): Command {
       "levels by scope, as in default:info,xdsproxy:debug or all:warn",
       parseLogLevels,
     )
-    .option("--log_target <path>", "stdout (the default), stderr or a file; may be repeated", addTarget);
+    .option("--log_target <path>", "where to log: stdout (the default), stderr or a file; may be repeated", addTarget);
   for (const name of FLAGS_WITHOUT_EFFECT) command.addOption(new Option(`--${name} <value>`).hideHelp());
   return addSwitch(command, "--log_as_json", "log one JSON object on each line");
 }
@@ -71,6 +89,17 @@ function openTarget(target: string): Write {
   return target === "stdout" || target === "stderr" ? writeToStream(process[target]) : writeToFile(target);
 }
 
+/** pilot-agent has further scopes, so a Pod spec that names one must still start. */
+function warnOfUnknownScopes(given: Iterable<string>, log: Logger): void {
+  const known = ["all", ...Object.keys(LOG_SCOPES)];
+  for (const scope of given) {
+    if (known.includes(scope)) continue;
+    const nearest = nearestName(scope, known, Math.floor(scope.length / 3));
+    const remedy = nearest ? `Did you mean "${nearest}"?` : `The scopes are ${known.join(", ")}.`;
+    log.warn(`flag --log_output_level: nothing logs in the scope ${JSON.stringify(scope)}. ${remedy}`);
+  }
+}
+
 /** Call it once for a command. One whose result goes to stdout passes `stderr` as the default target. */
 export function loggingOf(command: Command, defaultTarget: "stdout" | "stderr" = "stdout"): Logging {
   const flags = command.opts<LogFlags>();
@@ -84,5 +113,6 @@ export function loggingOf(command: Command, defaultTarget: "stdout" | "stderr" =
   if (ignored.length > 0) {
     logging("default").warn(`ignoring --${ignored.join(", --")}: Holdfast logs no callers, stack traces or klog lines`);
   }
+  warnOfUnknownScopes(flags.log_output_level?.keys() ?? [], logging("default"));
   return logging;
 }

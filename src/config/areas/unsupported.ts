@@ -2,6 +2,7 @@ import type { ConfigContext } from "../context.ts";
 import { text } from "../setting.ts";
 
 const NO_CLOUD = "Not supported: Holdfast never asks a cloud for metadata. Setting it gives a warning.";
+const TOKEN_ONLY = "No effect: the token always comes from its file. Any other value gives a warning.";
 const GO_ONLY = "No effect: it tunes the Go runtime. The stock Pod sets it, so it gives no warning.";
 
 /** The variables of pilot-agent that have no effect here. */
@@ -11,6 +12,9 @@ export const unsupportedSettings = {
   gcpZone: text("GCP_ZONE", "", NO_CLOUD),
   gcpQuotaProject: text("GCP_QUOTA_PROJECT", "", NO_CLOUD),
   gceMetadataHost: text("GCE_METADATA_HOST", "", NO_CLOUD),
+  jwtPolicy: text("JWT_POLICY", "third-party-jwt", TOKEN_ONLY),
+  xdsAuthProvider: text("XDS_AUTH_PROVIDER", "", TOKEN_ONLY),
+  identityProvider: text("CREDENTIAL_IDENTITY_PROVIDER", "GoogleComputeEngine", TOKEN_ONLY),
   goMemoryLimit: text("GOMEMLIMIT", "", GO_ONLY),
   goThreads: text("GOMAXPROCS", "", GO_ONLY),
   goDebug: text("GODEBUG", "", "No effect: it tunes the Go runtime. Asking for FIPS mode in it gives a warning."),
@@ -31,9 +35,22 @@ function warnOfCloudSettings({ env, problems }: Inputs): void {
   }
 }
 
+function warnOfTokenSettings({ env, problems }: Inputs): void {
+  const { jwtPolicy, xdsAuthProvider, identityProvider } = unsupportedSettings;
+  for (const setting of [jwtPolicy, xdsAuthProvider, identityProvider]) {
+    if (["", setting.defaultText].includes(env.get(setting))) continue;
+    problems.warn({
+      source: `variable ${setting.name}`,
+      message: "it has no effect, since the token always comes from ./var/run/secrets/tokens/istio-token",
+      remedy: "Unset it.",
+    });
+  }
+}
+
 export function reportUnsupported(inputs: Inputs): void {
   const { env, flags, problems } = inputs;
   warnOfCloudSettings(inputs);
+  warnOfTokenSettings(inputs);
   if (/(^|,)fips140=(on|only)/.test(env.get(unsupportedSettings.goDebug))) {
     problems.warn({
       source: "variable GODEBUG",

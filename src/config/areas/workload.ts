@@ -8,9 +8,9 @@ import { count, text } from "../setting.ts";
 
 export const workloadSettings = {
   podName: text("POD_NAME", "", "The name of the Pod or VM, for the node id."),
-  podNamespace: text("POD_NAMESPACE", "", "Its namespace, for the node id and the certificate."),
-  serviceAccount: text("SERVICE_ACCOUNT", "", "Its service account, for the certificate."),
-  instanceIp: text("INSTANCE_IP", "", "Its main address: the first in the node id, and the target of app probes."),
+  podNamespace: text("POD_NAMESPACE", "", "The namespace, for the node id and the certificate."),
+  serviceAccount: text("SERVICE_ACCOUNT", "", "The service account, for the certificate."),
+  instanceIp: text("INSTANCE_IP", "", "The main address: the first in the node id, and the target of app probes."),
   clusterId: text("ISTIO_META_CLUSTER_ID", "", "The cluster's name, sent as metadata and as the `clusterid` header."),
   proxyConfig: text(
     "PROXY_CONFIG",

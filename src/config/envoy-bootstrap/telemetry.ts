@@ -31,7 +31,7 @@ function readAddress(path: string, text: string | undefined, context: ConfigCont
   return address;
 }
 
-function warnOfRetiredFields(config: ProxyConfigDocument, { problems, proxyConfig }: ConfigContext): void {
+function warnOfRetiredTracers(config: ProxyConfigDocument, { problems, proxyConfig }: ConfigContext): void {
   for (const tracer of ["lightstep", "stackdriver", "openCensusAgent"] as const) {
     if (!config.tracing?.[tracer]) continue;
     problems.warn({
@@ -39,10 +39,6 @@ function warnOfRetiredFields(config: ProxyConfigDocument, { problems, proxyConfi
       message: "Envoy no longer has this tracer, so the bootstrap sets none",
       remedy: "Send spans through an OpenTelemetry extension provider and the Telemetry API.",
     });
-  }
-  if (config.zipkinAddress) {
-    const source = proxyConfig.sourceOf("zipkinAddress");
-    problems.warn({ source, message: "Istio no longer reads it", remedy: "Use tracing.zipkin.address." });
   }
 }
 
@@ -57,7 +53,7 @@ export function readTelemetryConfig(context: ConfigContext): TelemetryConfig {
       address: config.tracing?.[name]?.address,
       tlsSettings: config.tracing?.tlsSettings,
     });
-  warnOfRetiredFields(config, context);
+  warnOfRetiredTracers(config, context);
   return {
     zipkin: tracer("zipkin"),
     datadog: tracer("datadog"),

@@ -42,7 +42,6 @@ export interface ProxyConfigDocument {
   readonly customConfigFile?: string;
   readonly proxyBootstrapTemplatePath?: string;
   readonly statsdUdpAddress?: string;
-  readonly zipkinAddress?: string;
   readonly envoyMetricsServiceAddress?: string;
   readonly envoyMetricsService?: RemoteService;
   readonly envoyAccessLogService?: RemoteService;

@@ -4,7 +4,7 @@ import { DEFAULT_CONFIG_PATH } from "../paths.ts";
 import { describePlace, inside, readFields, withoutZeroValues, type Place } from "./canonical.ts";
 import { proxyConfigType } from "./schema.ts";
 
-const DEFAULTS: JsonObject = {
+export const PROXY_CONFIG_DEFAULTS: JsonObject = {
   configPath: DEFAULT_CONFIG_PATH,
   binaryPath: "/usr/local/bin/envoy",
   serviceCluster: "istio-proxy",
@@ -31,7 +31,7 @@ function combine(name: string, earlier: Json | undefined, later: Json): Json {
 /** Istio's defaults with each layer applied over them. It remembers which layer set each field. */
 export class LayeredConfig {
   private readonly type = proxyConfigType();
-  private readonly fields = new Map(Object.entries(DEFAULTS) as [string, Json][]);
+  private readonly fields = new Map<string, Json>(Object.entries(PROXY_CONFIG_DEFAULTS));
   private readonly sources = new Map<string, string>();
 
   apply(layer: Json, place: Place): void {

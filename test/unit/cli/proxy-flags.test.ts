@@ -66,3 +66,12 @@ test("a message cannot forge a line of text, and a flag with no effect warns", (
   loggingOf(parse("--log_target", file, "--vklog=9"))("xdsproxy").info("a\nb");
   expect(readFileSync(file, "utf8")).toMatch(/^\S+Z\twarn\tignoring --vklog.*\n\S+Z\tinfo\txdsproxy\ta\\nb\n$/);
 });
+
+test("a scope in which nothing logs gets a warning, with the nearest name or else all of them", (t) => {
+  const file = join(temporaryDirectory(t), "log");
+  loggingOf(parse("--log_target", file, "--log_output_level=all:info,xdsprxy:debug,citadelclient:debug,dns:none"));
+  expect(readFileSync(file, "utf8").trim().split("\n")).toEqual([
+    expect.stringMatching(/"xdsprxy".*Did you mean "xdsproxy"/),
+    expect.stringMatching(/"citadelclient".*The scopes are .* ca, /),
+  ]);
+});

@@ -1,0 +1,85 @@
+// Finds what was set in a place, or under a name, that nothing reads.
+import { nearestName } from "../base/text.ts";
+import type { Json } from "../wire/standard.ts";
+import { AGENT_TOPICS, allSettings } from "./catalog.ts";
+import type { ConfigContext } from "./context.ts";
+import { isObject } from "./json.ts";
+import { UNUSED_FIELDS } from "./proxy-config/field-uses.ts";
+import { PROXY_CONFIG_DEFAULTS } from "./proxy-config/layers.ts";
+
+type Inputs = Pick<ConfigContext, "env" | "problems" | "proxyConfig" | "workload">;
+
+const OWN_PREFIX = "HOLDFAST_";
+
+/** kubelet describes each Service of the namespace in variables, and a Service's name may start with `holdfast`. */
+const SERVICE_LINK = /_(SERVICE_HOST|SERVICE_PORT(_\w+)?|PORT(_\d+_\w+)?)$/;
+
+const UNUSED_ANNOTATIONS = {
+  "sidecar.istio.io/statsCompression": "Set statsCompression in the annotation proxy.istio.io/config.",
+  "sidecar.istio.io/statsHistogramBins": "Remove it, or use sidecar.istio.io/statsHistogramBuckets.",
+};
+
+/** Only a warning, so that a Pod spec made for a later release still starts. */
+function warnOfUnknownVariables({ env, problems }: Inputs): void {
+  const known = allSettings().map(({ name }) => name);
+  const ours = known.filter((name) => name.startsWith(OWN_PREFIX));
+  for (const name of Object.keys(env.variables)) {
+    if (known.includes(name) || SERVICE_LINK.test(name)) continue;
+    const hasPrefix = name.toUpperCase().startsWith(OWN_PREFIX);
+    // Without the prefix it may well be another program's, unless the typo is in the prefix itself.
+    const nearest = hasPrefix ? suggest(name, known) : nearestName(name, ours, 2);
+    if (!hasPrefix && !nearest) continue;
+    problems.warn({
+      source: `variable ${name}`,
+      message: "Holdfast has no such setting, so it has no effect",
+      remedy: nearest ? `Did you mean ${nearest}?` : "Remove it, or look up the name in docs/settings.md.",
+    });
+  }
+}
+
+/** The user may have mistyped a name, cut it short, or put our prefix on one of Istio's. */
+function suggest(name: string, known: readonly string[]): string | undefined {
+  const rest = name.slice(OWN_PREFIX.length);
+  return (
+    known.find((candidate) => candidate === rest) ??
+    nearestName(name, known) ??
+    known.find((candidate) => rest !== "" && candidate.startsWith(name))
+  );
+}
+
+/** The injector and a VM's `cluster.env` turn `proxyMetadata` into variables. The agent does not. */
+function warnOfUnexportedVariables({ env, problems, proxyConfig }: Inputs): void {
+  for (const { name } of AGENT_TOPICS.flatMap(({ settings }) => settings)) {
+    const isMetadata = name.startsWith("ISTIO_META_");
+    if (isMetadata || !proxyConfig.proxyMetadata[name] || env.variables[name] !== undefined) continue;
+    problems.warn({
+      source: `ProxyConfig field proxyMetadata.${name}`,
+      message: "the agent reads this setting from its environment, where it is not set",
+      remedy: "Set it on the container too, or in a VM's cluster.env.",
+    });
+  }
+}
+
+function fieldAt(document: Json, path: string): Json | undefined {
+  let value: Json | undefined = document;
+  for (const name of path.split(".")) value = isObject(value) ? value[name] : undefined;
+  return value;
+}
+
+function warnOfUnusedFields({ problems, proxyConfig, workload }: Inputs): void {
+  const message = "it has no effect, since neither the agent nor Istio 1.31 reads it";
+  for (const [path, remedy] of Object.entries(UNUSED_FIELDS)) {
+    const value = fieldAt(proxyConfig.json, path);
+    if (value === undefined || value === PROXY_CONFIG_DEFAULTS[path]) continue;
+    problems.warn({ source: proxyConfig.sourceOf(path), message, remedy });
+  }
+  for (const [name, remedy] of Object.entries(UNUSED_ANNOTATIONS)) {
+    if (workload.annotations[name] !== undefined) problems.warn({ source: `annotation ${name}`, message, remedy });
+  }
+}
+
+export function reportUnread(inputs: Inputs): void {
+  warnOfUnknownVariables(inputs);
+  warnOfUnexportedVariables(inputs);
+  warnOfUnusedFields(inputs);
+}
