@@ -18,8 +18,9 @@ function interruption(): AbortSignal {
   return controller.signal;
 }
 
-async function demo({ interactive }: { interactive?: boolean }): Promise<void> {
+async function demo({ interactive, printEnvoy }: { interactive?: boolean; printEnvoy?: boolean }): Promise<void> {
   const envoy = findEnvoy();
+  if (printEnvoy) return void process.stdout.write(`${envoy}\n`);
   const signal = interruption();
   const self = process.argv[1] ?? "";
   const say = (line: string): void => void process.stdout.write(`${line}\n`);
@@ -42,6 +43,7 @@ export function command(): Command {
   return newCommand("demo")
     .option("--interactive", "after the tour, stay up and read drills from standard input (the default on a terminal)")
     .option("--no-interactive", "exit after the tour")
+    .option("--print-envoy", "only print the path of the Envoy that the tour would run, fetching it if need be")
     .action(demo);
 }
 

@@ -1,0 +1,2 @@
+# Envoy opens this in the sidecar's own directory.
+accessLogFile: access.log
