@@ -1,0 +1,62 @@
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { attempt, succeed } from "../../support/run-program.ts";
+import { until } from "../../support/until.ts";
+import { BUILD_TIMEOUT_MS, buildImage } from "./build.ts";
+import { startCluster } from "./cluster.ts";
+import { PODMAN_RUN } from "./pod.ts";
+
+const REVIEWS = "http://reviews:9080/";
+const CALLED_BY_CLIENT = /^200 .*URI=spiffe:\/\/cluster.local\/ns\/default\/sa\/client/;
+
+let image;
+beforeAll(async () => {
+  image = await buildImage();
+}, 2 * BUILD_TIMEOUT_MS);
+afterAll(() => image && attempt(["podman", "rmi", image]));
+
+const inImage = (...args) => succeed([...PODMAN_RUN, "--rm", "--network=none", "--read-only", ...args]);
+const inShell = (script) => inImage("--user=0", "--cap-add=DAC_OVERRIDE", "--entrypoint=sh", image, "-ec", script);
+
+test("its entry point is Holdfast on Node 24, as user 1337", async () => {
+  expect(await inImage(image, "version")).toMatch(/Holdfast .*Node\.js v24\./);
+  expect(await inImage("--entrypoint=id", image)).toMatch(/^uid=1337\(istio-proxy\) gid=1337\(istio-proxy\)/);
+});
+
+test("it holds the notices, and no npm, compiler or stock agent", async () => {
+  const files = (await inShell("find / -xdev ! -type d")).split("\n");
+  const named = (pattern) => files.filter((file) => pattern.test(file));
+  expect(named(/\/bin\/(npm|npx|corepack|yarn|cc|gcc|g\+\+|clang|ld|make|tsc|esbuild)$|\/node_modules\//)).toEqual([]);
+  expect(named(/pilot-agent/)).toEqual(["/usr/local/bin/pilot-agent"]);
+  expect(await inShell("readlink -f /usr/local/bin/pilot-agent")).toBe("/usr/local/lib/holdfast/holdfast.cjs\n");
+  expect(named(/\/holdfast\/(LICENSE|THIRD-PARTY-NOTICES.txt)$/)).toHaveLength(2);
+});
+
+test("as istio-init and istio-proxy, it restarts and serves while the control plane is down", async (t) => {
+  const { node, controlPlane, client, reviews } = await startCluster(t, image);
+  const untilBoth = (status) => Promise.all([client.untilStatus(status), reviews.untilStatus(status)]);
+  await untilBoth({ ready: true, config: { source: "live" }, saved: { overlay: false }, state: { savesKeys: true } });
+  expect(await client.call(REVIEWS)).toMatch(CALLED_BY_CLIENT);
+  expect((await client.exec("cat", "/proc/1/status")).stdout).toMatch(/^Uid:\t1337\t.*^CapEff:\t0+$/ms);
+  expect((await client.exec("touch", "/tmp/file")).stderr).toContain("Read-only file system");
+
+  await controlPlane.kill();
+  await untilBoth({ config: { source: "stale" } });
+  for (const pod of [client, reviews]) {
+    await pod.signalSidecar("KILL");
+    await pod.startSidecar();
+  }
+  await untilBoth({ ready: true, config: { source: "saved" }, certificate: { source: "saved" } });
+  expect(await client.call(REVIEWS)).toMatch(CALLED_BY_CLIENT);
+  expect(await reviews.probe(node, "15021/healthz/ready")).toMatch(/^200/);
+  expect(await reviews.probe(node, "15020/app-health/app/livez")).toMatch(/^200/);
+  expect((await client.exec("holdfast", "history")).stdout).toContain("accepted");
+
+  await controlPlane.revive();
+  await untilBoth({ config: { source: "live" } });
+  await until(async () => expect(await client.call(REVIEWS)).toMatch(CALLED_BY_CLIENT));
+
+  // The injector's postStart and preStop hooks, and then the end of the Pod.
+  expect(await client.exec("pilot-agent", "wait")).toMatchObject({ code: 0 });
+  expect(await client.exec("pilot-agent", "request", "--debug-port=15020", "POST", "drain")).toMatchObject({ code: 0 });
+  expect(await client.signalSidecar("TERM")).toBe(0);
+}, 600_000);
