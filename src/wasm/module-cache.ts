@@ -1,5 +1,5 @@
 import { formatDuration } from "../base/duration.ts";
-import { AgentError, errorCode } from "../base/errors.ts";
+import { AgentError, describeError, errorCode } from "../base/errors.ts";
 import type { Runtime } from "../base/runtime.ts";
 import type { WasmConfig } from "../config/areas/wasm.ts";
 import { Downloader } from "./download.ts";
@@ -25,6 +25,10 @@ const RESULTS_BY_CODE: Readonly<Record<string, FetchResult>> = {
   WASM_INVALID: "fetch_failure",
 };
 
+function pullsAlways({ pullPolicy }: ModuleRequest, source: Source): boolean {
+  return pullPolicy === "Always" || (pullPolicy !== "IfNotPresent" && source.isLatest);
+}
+
 /** Gives the file for a module, and fetches it only when the checksum or the pull policy calls for that. */
 export class ModuleCache {
   private readonly config: WasmConfig;
@@ -45,10 +49,13 @@ export class ModuleCache {
 
   async get(request: ModuleRequest): Promise<string> {
     const source = sourceOf(request, this.config);
-    const known = request.checksum ?? source.digest ?? this.recall(request, source);
+    const pinned = request.checksum ?? source.digest;
+    const known = pinned ?? this.recall(request, source);
     const onDisk = known && (await this.files.find(source.name, known));
     this.metrics.lookedUp(Boolean(onDisk));
-    const { checksum, file } = onDisk ? { checksum: known, file: onDisk } : await this.fetchOnce(request, source);
+    const fetch = (): Promise<Resolved> =>
+      pinned ? this.fetchOnce(request, source) : this.fetchOrReuse(request, source);
+    const { checksum, file } = onDisk ? { checksum: known, file: onDisk } : await fetch();
     this.remembered.set(request.resource, { url: request.url, resourceVersion: request.resourceVersion, checksum });
     return file;
   }
@@ -64,11 +71,33 @@ export class ModuleCache {
     await Promise.allSettled(fetches.map(({ result }) => result));
   }
 
-  private recall({ resource, resourceVersion, url, pullPolicy }: ModuleRequest, source: Source): string | undefined {
+  private recall(request: ModuleRequest, source: Source): string | undefined {
+    const { resource, resourceVersion, url } = request;
     const own = this.remembered.get(resource);
-    const pullsAlways = pullPolicy === "Always" || (pullPolicy !== "IfNotPresent" && source.isLatest);
-    if (pullsAlways) return own?.url === url && own.resourceVersion === resourceVersion ? own.checksum : undefined;
+    if (pullsAlways(request, source)) {
+      return own?.url === url && own.resourceVersion === resourceVersion ? own.checksum : undefined;
+    }
     return [own, ...this.remembered.values()].find((earlier) => earlier?.url === url)?.checksum;
+  }
+
+  /**
+   * A restart asks the server again. If that fails, the module that an agent which had kept running would use still
+   * serves: a restart must not turn a working plugin into one that denies all, or lets all past.
+   */
+  private async fetchOrReuse(request: ModuleRequest, source: Source): Promise<Resolved> {
+    const alias = JSON.stringify([request.url, pullsAlways(request, source) && request.resourceVersion]);
+    try {
+      const resolved = await this.fetchOnce(request, source);
+      await this.files.setAlias(alias, resolved.file);
+      return resolved;
+    } catch (error) {
+      const checksum = await this.files.checksumOfAlias(source.name, alias);
+      const file = checksum && (await this.files.find(source.name, checksum));
+      if (!file) throw error;
+      const problem = `cannot fetch ${printableUrl(request.url)}: ${describeError(error)}`;
+      this.runtime.logging("wasm").warn(`${request.resource} keeps the module that an earlier run fetched; ${problem}`);
+      return { checksum, file };
+    }
   }
 
   /** Plugins that share a module share its download. */

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
-import { mkdir, readdir, rm, rmdir, stat, utimes } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { mkdir, readdir, readlink, rm, rmdir, stat, symlink, utimes } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
 import type { Clock } from "../base/clock.ts";
 import { AgentError, describeError } from "../base/errors.ts";
 import { writeFileAtomically } from "../state/atomic-file.ts";
@@ -8,6 +8,7 @@ import { writeFileAtomically } from "../state/atomic-file.ts";
 const MODULE_DIRECTORY = /^[0-9a-f]{64}$/;
 /** With what a kill in the middle of a write leaves. */
 const MODULE_FILE = /^\.?[0-9a-f]{64}\.wasm(\.tmp)?$/;
+const ALIAS_FILE = /^[0-9a-f]{64}\.alias$/;
 
 export function sha256(content: string | Uint8Array): string {
   return createHash("sha256").update(content).digest("hex");
@@ -16,6 +17,10 @@ export function sha256(content: string | Uint8Array): string {
 async function namesIn(directory: string, pattern: RegExp): Promise<string[]> {
   const names = await readdir(directory).catch(() => []);
   return names.filter((name) => pattern.test(name)).map((name) => join(directory, name));
+}
+
+function aliasPath(moduleDirectory: string, alias: string): string {
+  return join(moduleDirectory, `${sha256(alias)}.alias`);
 }
 
 /**
@@ -68,6 +73,24 @@ export class ModuleFiles {
     });
   }
 
+  /** Lets a later run find the module by a text other than its checksum. Never rejects, since this run has it. */
+  setAlias(alias: string, path: string): Promise<void> {
+    const link = aliasPath(dirname(path), alias);
+    const replaceLink = async (): Promise<void> => {
+      await rm(link, { force: true });
+      await symlink(basename(path), link);
+    };
+    return this.inTurn(replaceLink).catch(() => undefined);
+  }
+
+  async checksumOfAlias(name: string, alias: string): Promise<string | undefined> {
+    for (const directory of this.directories) {
+      const target = await readlink(aliasPath(join(directory, sha256(name)), alias)).catch(() => "");
+      if (MODULE_FILE.test(target)) return basename(target, ".wasm");
+    }
+    return undefined;
+  }
+
   /** Deletes the modules that nothing has used for that long, and gives their paths. */
   purge(inUse: () => ReadonlySet<string>, expiryMs: number): Promise<string[]> {
     return this.inTurn(async () => {
@@ -87,6 +110,9 @@ export class ModuleFiles {
   private async delete(path: string): Promise<string> {
     await rm(path, { force: true });
     this.known.delete(path);
+    for (const link of await namesIn(dirname(path), ALIAS_FILE)) {
+      if ((await readlink(link).catch(() => "")) === basename(path)) await rm(link, { force: true });
+    }
     // It fails while another version of the module is there.
     await rmdir(dirname(path)).catch(() => undefined);
     return path;

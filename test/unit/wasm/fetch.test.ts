@@ -123,6 +123,26 @@ test("plugins share a download, and a checksum finds the file again after a rest
   expect(server.requests).toHaveLength(1);
 });
 
+test("after a restart a module is fetched again, and if that fails the earlier copy serves", async (t) => {
+  const [{ directory, fetch }, server] = [await startRewriter(t), await startServer(t, { "/m": V1, "/always": V1 })];
+  const restart = () => startRewriter(t, { directory });
+  const always = (version) => ({
+    variables: { ISTIO_META_WASM_IMAGE_PULL_POLICY: "Always", ISTIO_META_WASM_PLUGIN_RESOURCE_VERSION: version },
+  });
+  await fetch(server.url("/m"));
+  await fetch(server.url("/always"), always("1"));
+  server.paths["/m"] = V2;
+  expect(await (await restart()).fetch(server.url("/m"))).toEqual(V2);
+
+  delete server.paths["/m"];
+  delete server.paths["/always"];
+  const offline = await restart();
+  expect(await offline.fetch(server.url("/m"))).toEqual(V2);
+  expect(await offline.fetch(server.url("/always"), always("1"))).toEqual(V1);
+  expect(await offline.failure(server.url("/always"), always("2"))).toContain("404");
+  expect(await offline.failure(server.url("/m"), { checksum: sha256("another module") })).toContain("404");
+});
+
 test("where the data volume cannot be written, the module goes beside the bootstrap", async (t) => {
   const [{ rewrite, directory }, server] = [await startRewriter(t), await startServer(t, { "/m": V1 })];
   writeFiles(directory, { data: "in the way" });
