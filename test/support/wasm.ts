@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { gzipSync } from "node:zlib";
 import { ECDS } from "../../src/wire/type-urls.ts";
+import * as wire from "../../src/wire/wasm.ts";
 import { OVER_ADS, resource, typed } from "./resources.ts";
 
 export const HTTP_WASM = "envoy.extensions.filters.http.wasm.v3.Wasm";
@@ -111,4 +112,17 @@ export function wasmExtension(extensionName, uri, options = {}) {
 export function discoveredFilter(extensionName) {
   const type_urls = [HTTP_WASM, "envoy.extensions.filters.http.rbac.v3.RBAC"].map((type) => typed(type)["@type"]);
   return { name: extensionName, config_discovery: { config_source: OVER_ADS, type_urls } };
+}
+
+/** Adds a field that the schema in our tests is too old to have. */
+export function withFailurePolicy(extension, failurePolicy) {
+  const decoded = wire.typedExtensionConfig.decode(extension.body);
+  const { config } = wire.wasmFilter.decode(decoded.typedConfig.value);
+  const value = wire.wasmFilter.encode({
+    config: Buffer.concat([config, wire.pluginConfig.encode({ failurePolicy })]),
+  });
+  return {
+    ...extension,
+    body: wire.typedExtensionConfig.encode({ ...decoded, typedConfig: { ...decoded.typedConfig, value } }),
+  };
 }

@@ -4,7 +4,7 @@ import { jsonToStruct, structToJson } from "../../../src/wire/standard.ts";
 import { ECDS, TYPE_URL_PREFIX } from "../../../src/wire/type-urls.ts";
 import * as wire from "../../../src/wire/wasm.ts";
 import { typed } from "../../support/resources.ts";
-import { headerModule, HTTP_WASM, remoteFilter, sha256, wasmExtension } from "../../support/wasm.ts";
+import { headerModule, HTTP_WASM, remoteFilter, sha256, wasmExtension, withFailurePolicy } from "../../support/wasm.ts";
 import { filterIn, startRewriter, startServer } from "./harness.ts";
 
 const NETWORK_WASM = "envoy.extensions.filters.network.wasm.v3.Wasm";
@@ -20,13 +20,8 @@ function asTypedStruct(filter) {
   return holding("udpa.type.v1.TypedStruct", value);
 }
 
-/** Adds the field that the pinned schema is too old to have. */
-function withFailurePolicy(type, filter, failurePolicy) {
-  const { config } = wire.wasmFilter.decode(encodeFilter(type, filter));
-  return holding(
-    type,
-    wire.wasmFilter.encode({ config: Buffer.concat([config, wire.pluginConfig.encode({ failurePolicy })]) }),
-  );
+function withPolicy(type, filter, policy) {
+  return withFailurePolicy({ body: holding(type, encodeFilter(type, filter)) }, policy).body;
 }
 
 test.for([HTTP_WASM, NETWORK_WASM])("in %s the code becomes a file, and the agent's variables go", async (type, t) => {
@@ -80,14 +75,14 @@ test("a failed fetch denies all, unless the plugin fails open", async (t) => {
   const standIn = async (body) => filterIn((await wasm.rewrite(body)).body);
   const deny = { type: "http.rbac.v3.RBAC", rules: {}, rules_stat_prefix: "wasm-default-deny" };
   const allow = { type: "http.rbac.v3.RBAC", rules_stat_prefix: "wasm-default-allow" };
-  expect(await standIn(withFailurePolicy(HTTP_WASM, filter(), 0))).toEqual(deny);
-  expect(await standIn(withFailurePolicy(HTTP_WASM, filter({ fail_open: true }), 0))).toEqual(allow);
-  expect(await standIn(withFailurePolicy(HTTP_WASM, filter({ fail_open: true }), 2))).toEqual(deny);
-  expect(await standIn(withFailurePolicy(HTTP_WASM, filter(), 1))).toEqual(deny);
-  expect(await standIn(withFailurePolicy(HTTP_WASM, filter(), 3))).toEqual(allow);
+  expect(await standIn(withPolicy(HTTP_WASM, filter(), 0))).toEqual(deny);
+  expect(await standIn(withPolicy(HTTP_WASM, filter({ fail_open: true }), 0))).toEqual(allow);
+  expect(await standIn(withPolicy(HTTP_WASM, filter({ fail_open: true }), 2))).toEqual(deny);
+  expect(await standIn(withPolicy(HTTP_WASM, filter(), 1))).toEqual(deny);
+  expect(await standIn(withPolicy(HTTP_WASM, filter(), 3))).toEqual(allow);
   expect(await standIn(asTypedStruct(filter()))).toEqual(deny);
   expect(await standIn(asTypedStruct(filter({ failure_policy: "FAIL_OPEN" })))).toEqual(allow);
-  expect(await standIn(withFailurePolicy(NETWORK_WASM, filter(), 2))).toEqual({
+  expect(await standIn(withPolicy(NETWORK_WASM, filter(), 2))).toEqual({
     type: "network.rbac.v3.RBAC",
     rules: {},
     stat_prefix: "wasm-default-deny",
