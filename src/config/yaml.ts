@@ -17,6 +17,12 @@ function describeSyntaxError(error: unknown): string {
   return error.mark ? `${error.reason} at line ${error.mark.line + 1}, column ${error.mark.column + 1}` : error.reason;
 }
 
+/** Text pasted from a web page or a chat may hold spaces that look right, and that YAML takes for letters. */
+function oddSpaceRemedy(text: string): string | undefined {
+  const line = text.split("\n").findIndex((content) => /^ *(?:[\w.-]+:)?\u00A0/.test(content));
+  return line < 0 ? undefined : `Line ${line + 1} holds a no-break space (U+00A0): type an ordinary one there.`;
+}
+
 /** Reads one mapping, in YAML or JSON. Empty text, and text that was reported as a problem, give an empty one. */
 export function readMapping(text: string, source: string, problems: Problems): JsonObject {
   let documents: unknown[];
@@ -26,7 +32,11 @@ export function readMapping(text: string, source: string, problems: Problems): J
     JSON.stringify(documents);
   } catch (error) {
     const message = `expected YAML or JSON, but ${describeSyntaxError(error).split("\n")[0]}`;
-    problems.error({ source, message, remedy: "Correct the syntax, and indent with spaces only." });
+    problems.error({
+      source,
+      message,
+      remedy: oddSpaceRemedy(text) ?? "Correct the syntax, and indent with spaces only.",
+    });
     return {};
   }
   const [first = {}] = documents;
@@ -39,7 +49,7 @@ export function readMapping(text: string, source: string, problems: Problems): J
   problems.error({
     source,
     message: `expected a mapping of fields, found ${found}`,
-    remedy: 'Write one "name: value" on each line, with a space after the colon.',
+    remedy: oddSpaceRemedy(text) ?? 'Write one "name: value" on each line, with a space after the colon.',
   });
   return {};
 }

@@ -9,6 +9,7 @@ import type { Problems } from "../problems.ts";
 import { readMapping } from "../yaml.ts";
 import type { ProxyConfigDocument } from "./document.ts";
 import { LayeredConfig } from "./layers.ts";
+import { proxyConfigType } from "./schema.ts";
 import { checkPort, validateProxyConfig, type Refuse } from "./validate.ts";
 
 type Inputs = Pick<ConfigContext, "env" | "problems" | "flags">;
@@ -33,15 +34,21 @@ function readMeshFile(path: string, problems: Problems): string {
   }
 }
 
+/** The rest of a mesh file is istiod's, so only a field that was surely meant for the agent gets a remedy. */
+function remedyForTopLevelField(name: string): string | undefined {
+  if (name === "defaultConfig") return undefined;
+  if (Object.hasOwn(proxyConfigType().fields, name.trim())) return 'Indent it under "defaultConfig", with spaces.';
+  return nearestName(name, ["defaultConfig"]) && 'Did you mean "defaultConfig"?';
+}
+
 /** Of a mesh file, only `defaultConfig` concerns the agent. */
 function applyMeshFile(config: LayeredConfig, { flags, problems }: Inputs): void {
   const source = `file ${flags.meshConfig}`;
   const mesh = readMapping(readMeshFile(flags.meshConfig, problems), source, problems);
   config.apply(mesh.defaultConfig ?? {}, { source, path: "defaultConfig", problems });
   for (const name of Object.keys(mesh)) {
-    if (name === "defaultConfig" || !nearestName(name, ["defaultConfig"])) continue;
-    const remedy = 'Did you mean "defaultConfig"?';
-    problems.warn({ source: `${source}, field ${name}`, message: "it is not read", remedy });
+    const remedy = remedyForTopLevelField(name);
+    if (remedy) problems.warn({ source: `${source}, field ${name}`, message: "it is not read", remedy });
   }
 }
 

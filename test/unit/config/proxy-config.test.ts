@@ -167,3 +167,19 @@ describe("bad values", () => {
     },
   );
 });
+
+test.for([
+  ["concurrency:\u00A02", 1],
+  ["concurrency: 2\ndrainDuration:\u00A09s\nstatusPort: 1", 2],
+])("a no-break space in %j is named, since nobody can see it", ([proxyConfig, line], t) => {
+  expect(errorsOf(podContext(t, { proxyConfig }))).toEqual([
+    expect.stringContaining(`Line ${line} holds a no-break space`),
+  ]);
+});
+
+test("a field of ProxyConfig at the top of a mesh file gets a warning, and istiod's own fields get none", (t) => {
+  const files = { "etc/istio/config/mesh": "trustDomain: shop\ndefaultConfig:\ndiscoveryAddress: istiod.shop:15012\n" };
+  expect(warningsOf(podContext(t, { files }))).toEqual([
+    expect.stringMatching(/field discoveryAddress: it is not read\. Indent it under "defaultConfig"/),
+  ]);
+});
