@@ -3,24 +3,8 @@ import { expect, test } from "vitest";
 import { createPodAndPeer, PEER, POD, startReportingEnvoy } from "../support/captured-pod.ts";
 import { HOLDFAST } from "../support/command.ts";
 
-const STOCK = [
-  "-p",
-  "15001",
-  "-z",
-  "15006",
-  "-u",
-  "1337",
-  "-m",
-  "REDIRECT",
-  "-i",
-  "*",
-  "-x",
-  "",
-  "-b",
-  "*",
-  "-d",
-  "15020",
-];
+/** As `istio-init` is given them. `-x` takes the empty string. */
+const STOCK = [..."-p 15001 -z 15006 -u 1337 -m REDIRECT -i * -b * -d 15020".split(" "), "-x", ""];
 const AS_PROXY = { uid: 1337 };
 
 const hostOf = (addresses, family) => (family === 6 ? `[${addresses[6]}]` : addresses[4]);
@@ -107,19 +91,8 @@ test.for(["nft", "legacy"])(
     const before = await pod.state();
     const everything = [
       ...STOCK,
-      "-m",
-      "TPROXY",
-      "-t",
-      "42",
-      "-g",
-      "7,100-200",
-      "-b",
-      "80,8000:8010",
-      "-i",
-      "10.1.2.3/8,FD00::1/33,::/0",
-      "--redirect-dns",
-      "--drop-invalid",
-      "--dual-stack",
+      ..."-m TPROXY -t 42 -g 7,100-200 -b 80,8000:8010 -i 10.1.2.3/8,FD00::1/33,::/0".split(" "),
+      ..."--redirect-dns --drop-invalid --dual-stack".split(" "),
     ];
 
     await pod.capture(everything);
