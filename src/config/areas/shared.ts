@@ -1,4 +1,4 @@
-import { boolean, text } from "../setting.ts";
+import { boolean, list, text } from "../setting.ts";
 
 /** The settings that more than one area reads. */
 export const sharedSettings = {
@@ -24,7 +24,7 @@ export const sharedSettings = {
   ),
   skipDeprecatedLogs: boolean("ENVOY_SKIP_DEPRECATED_LOGS", "true", "Envoy does not log its use of deprecated fields."),
   trustBundleFromXds: boolean("PROXY_CONFIG_XDS_AGENT", "false", "Take further trust roots from the control plane."),
-  fallbackAddresses: text(
+  fallbackAddresses: list(
     "HOLDFAST_FALLBACK_ADDRESSES",
     "",
     "Further control planes of the same mesh, as comma-separated `host:port`, tried in order for xDS and the CA.",
