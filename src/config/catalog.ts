@@ -35,7 +35,9 @@ const METADATA_FAMILIES: readonly Family[] = [
   {
     prefix: "ISTIO_META_",
     description:
-      "Sent to the control plane as node metadata, without the prefix. A value that istiod would refuse stops the start.",
+      "Sent to the control plane as node metadata, without the prefix. This is how istiod gets " +
+      "`ISTIO_META_AUTO_REGISTER_GROUP`, `ISTIO_META_WORKLOAD_ENTRY`, `ISTIO_META_NETWORK` and the like. " +
+      "A value that it would refuse stops the start.",
   },
   {
     prefix: "ISTIO_METAJSON_",
