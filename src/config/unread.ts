@@ -1,4 +1,6 @@
 // Finds what was set in a place, or under a name, that nothing reads.
+import { createHash } from "node:crypto";
+import { readFileSync } from "node:fs";
 import { nearestName } from "../base/text.ts";
 import type { Json } from "../wire/standard.ts";
 import { AGENT_TOPICS, allSettings } from "./catalog.ts";
@@ -18,6 +20,10 @@ const UNUSED_ANNOTATIONS = {
   "sidecar.istio.io/statsCompression": "Set statsCompression in the annotation proxy.istio.io/config.",
   "sidecar.istio.io/statsHistogramBins": "Remove it, or use sidecar.istio.io/statsHistogramBuckets.",
 };
+
+/** Istio's VM package installs it as a config file, which operators may edit. */
+const STOCK_TEMPLATE = "./var/lib/istio/envoy/envoy_bootstrap_tmpl.json";
+const STOCK_TEMPLATE_SHA256 = "d3a3fe34ac9f314ddd5e6db9c049d8deb405f6088ae398608f85a3d7007c7c28";
 
 /** Only a warning, so that a Pod spec made for a later release still starts. */
 function warnOfUnknownVariables({ env, problems }: Inputs): void {
@@ -78,8 +84,29 @@ function warnOfUnusedFields({ problems, proxyConfig, workload }: Inputs): void {
   }
 }
 
+function digestOf(path: string): string | undefined {
+  try {
+    return createHash("sha256").update(readFileSync(path)).digest("hex");
+  } catch {
+    // pilot-agent could not have used a file that cannot be read either.
+    return undefined;
+  }
+}
+
+/** It cannot be refused, since the untouched template of another release differs too. */
+function warnOfEditedTemplate({ problems, proxyConfig }: Inputs): void {
+  const digest = proxyConfig.customConfigFile ? undefined : digestOf(STOCK_TEMPLATE);
+  if (digest === undefined || digest === STOCK_TEMPLATE_SHA256) return;
+  problems.warn({
+    source: `file ${STOCK_TEMPLATE}`,
+    message: "it differs from Istio 1.31's, and Holdfast does not read it",
+    remedy: "If you edited it, put your changes in a file named by ISTIO_BOOTSTRAP_OVERRIDE. Then remove it.",
+  });
+}
+
 export function reportUnread(inputs: Inputs): void {
   warnOfUnknownVariables(inputs);
   warnOfUnexportedVariables(inputs);
   warnOfUnusedFields(inputs);
+  warnOfEditedTemplate(inputs);
 }

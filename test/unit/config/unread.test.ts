@@ -68,3 +68,10 @@ test("fields and annotations that nothing reads get a warning each, and the fiel
   ]);
   expect(context.proxyConfig.json).toMatchObject(proxyConfig);
 });
+
+test("a VM's edited bootstrap template gets a warning that names the way to go", (t) => {
+  const files = { "var/lib/istio/envoy/envoy_bootstrap_tmpl.json": '{ "node": "{{ .nodeID }}" }' };
+  expect(warningsOf(podContext(t, { files }))).toEqual([
+    expect.stringMatching(/envoy_bootstrap_tmpl\.json: .*does not read it.*ISTIO_BOOTSTRAP_OVERRIDE/),
+  ]);
+});
