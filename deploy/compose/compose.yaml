@@ -1,9 +1,12 @@
 # A control plane, and one app with a sidecar, with no Kubernetes. In this folder:
 #   docker compose up --build --detach
-#   docker compose run --rm call             The app calls itself by its mesh name, over mutual TLS.
-#   docker compose stop control-plane
-#   docker compose restart sidecar           It comes back from saved state.
 #   docker compose exec sidecar holdfast status
+# The app calls itself by its mesh name, and answers with the identities that mutual TLS proved:
+#   docker compose exec app node --eval 'fetch(process.env.URL).then((reply) => reply.text()).then(console.log)'
+# The same call works after these, from saved state:
+#   docker compose stop control-plane
+#   docker compose restart sidecar
+# To remove it all:
 #   docker compose down --volumes
 name: holdfast
 
@@ -57,6 +60,8 @@ services:
         process.on("SIGTERM", () => process.exit());
     depends_on:
       volumes: { condition: service_completed_successfully }
+    environment:
+      URL: http://hello.default.svc.cluster.local:9080/
     extra_hosts:
       istiod.istio-system.svc: 172.30.15.2
       hello.default.svc.cluster.local: 172.30.15.100
@@ -91,15 +96,6 @@ services:
       - socket:/var/run/secrets/workload-spiffe-uds
       - proxy:/etc/istio/proxy
       - data:/var/lib/istio/data
-
-  call:
-    <<: *container
-    profiles: [tools]
-    user: "1000"
-    network_mode: service:app
-    entrypoint: [node, --eval]
-    command:
-      - fetch("http://hello.default.svc.cluster.local:9080/").then((reply) => reply.text()).then(console.log)
 
 networks:
   mesh:

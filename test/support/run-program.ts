@@ -19,6 +19,7 @@ export function attempt([program, ...args], { input = "", ...options } = {}) {
 export async function succeed(command, options = {}) {
   const { code, stdout, stderr } = await attempt(command, options);
   if (code === 0) return stdout;
-  const reason = code === "ENOENT" ? "is not installed (see docs/contributing.md)" : `ended with ${code}`;
-  throw new Error(`${command.join(" ")} ${reason}\n${stdout.slice(-3000)}${stderr.slice(-3000)}`);
+  if (code === "ENOENT")
+    throw new Error(`${command[0]} was not found. docs/contributing.md lists what the tests need.`);
+  throw new Error(`${command.join(" ")} ended with ${code}\n${stdout.slice(-3000)}${stderr.slice(-3000)}`);
 }

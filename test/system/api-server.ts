@@ -1,6 +1,6 @@
 import { generateKeyPairSync } from "node:crypto";
 import { Child } from "../../src/demo/child.ts";
-import { succeed } from "../support/run-program.ts";
+import { CHECKOUT, succeed } from "../support/run-program.ts";
 import { temporaryDirectory, writeFiles } from "../support/temporary.ts";
 import { until } from "../support/until.ts";
 import { sealedNetwork } from "./sealed-network.ts";
@@ -12,17 +12,25 @@ const API_SERVER = [
   ...["--service-account-issuer=https://kubernetes.default.svc", "--service-account-key-file=key.pem"],
   "--service-account-signing-key-file=key.pem",
 ];
-const KUBECTL = [
-  ...["kubectl", "--server=https://127.0.0.1:6443", "--certificate-authority=tls/apiserver.crt", "--token=test"],
-  "--cache-dir=cache",
-];
+const KUBECONFIG = {
+  clusters: [
+    { name: "test", cluster: { server: "https://127.0.0.1:6443", "certificate-authority": "tls/apiserver.crt" } },
+  ],
+  users: [{ name: "test", user: { token: "test" } }],
+  contexts: [{ name: "test", context: { cluster: "test", user: "test" } }],
+  "current-context": "test",
+};
 
-/** A real Kubernetes API server in a network of its own. Gives `kubectl(args, input)`. */
+/** A real Kubernetes API server in a network of its own. Gives a function that runs a command, such as kubectl, beside it. */
 export async function startApiServer(t) {
   const [network, directory] = [await sealedNetwork(t), temporaryDirectory(t)];
-  const env = { PATH: process.env.PATH, HOME: directory };
+  const env = { PATH: process.env.PATH, HOME: directory, KUBECONFIG: `${directory}/kubeconfig` };
   const key = generateKeyPairSync("rsa", { modulusLength: 2048 }).privateKey.export({ type: "pkcs8", format: "pem" });
-  writeFiles(directory, { "key.pem": key, "users.csv": "test,test,test,system:masters\n" });
+  writeFiles(directory, {
+    kubeconfig: JSON.stringify(KUBECONFIG),
+    "key.pem": key,
+    "users.csv": "test,test,test,system:masters\n",
+  });
   for (const command of [ETCD, API_SERVER]) {
     await succeed([command[0], "--version"]);
     const logFile = `${directory}/${command[0]}.log`;
@@ -32,8 +40,7 @@ export async function startApiServer(t) {
       if (task.result?.state === "fail") console.error(`${command[0]}'s log:\n${server.log().slice(-2000)}`);
     });
   }
-  const kubectl = (args, input = "") =>
-    succeed([...network.enter, ...KUBECTL, ...args], { cwd: directory, env, input });
-  await until(() => kubectl(["get", "namespace", "default"]), 240_000);
-  return kubectl;
+  const run = (command, input = "") => succeed([...network.enter, ...command], { cwd: CHECKOUT, env, input });
+  await until(() => run(["kubectl", "get", "namespace", "default"]), 240_000);
+  return run;
 }

@@ -23,9 +23,15 @@ spec:
     spec: { containers: [{ name: app, image: example.com/reviews:1 }] }
 `;
 
+function patchCommandsOfManual() {
+  const manual = readFileSync(join(CHECKOUT, "docs/kubernetes.md"), "utf8");
+  return manual.match(/^(.*\|\n +)?kubectl patch .*/gm);
+}
+
 test("an API server takes each patch, and its way back restores the Deployment", { timeout: 400_000 }, async (t) => {
-  const kubectl = await startApiServer(t);
-  const templateAfter = async (args, input) => JSON.parse(await kubectl([...args, "-o", "json"], input)).spec.template;
+  const run = await startApiServer(t);
+  const templateAfter = async (args, input) =>
+    JSON.parse(await run(["kubectl", ...args, "-o", "json"], input)).spec.template;
   const patch = async (name, ...flags) => {
     const file = deploy(`kubernetes/${name}.yaml`);
     // A patch with a misspelt field draws only a warning.
@@ -45,6 +51,14 @@ test("an API server takes each patch, and its way back restores the Deployment",
     expect(await patch(name), name).not.toEqual(original);
     expect(await patch(`${name}-undo`), name).toEqual(original);
   }
+
+  const [forward, back] = patchCommandsOfManual();
+  const followManual = async (command) => {
+    await run(["env", "IMAGE=example.org/mine:1", "DEPLOYMENT=reviews", "bash", "--norc", "-ec", command]);
+    return templateAfter(["get", "deployment", "reviews"]);
+  };
+  expect((await followManual(forward)).metadata.annotations["sidecar.istio.io/proxyImage"]).toBe("example.org/mine:1");
+  expect(await followManual(back)).toEqual(original);
 });
 
 test("the mesh-wide values and their way back set the same two images", () => {
@@ -63,7 +77,7 @@ test("systemd finds nothing wrong with the unit", async (t) => {
 });
 
 test("Compose takes the file, and the control plane takes its config", async () => {
-  const compose = ["docker-compose", "--file", deploy("compose/compose.yaml"), "--profile=tools", "config"];
+  const compose = ["docker-compose", "--file", deploy("compose/compose.yaml"), "config"];
   expect(await attempt([...compose, "--quiet"])).toEqual(SILENT_SUCCESS);
   const { services } = JSON.parse(await succeed([...compose, "--format=json"]));
   expect(services.volumes.build.context).toBe(CHECKOUT);

@@ -39,12 +39,16 @@ test("as istio-init and istio-proxy, it restarts and serves while the control pl
   expect((await client.exec("cat", "/proc/1/status")).stdout).toMatch(/^Uid:\t1337\t.*^CapEff:\t0+$/ms);
   expect((await client.exec("touch", "/tmp/file")).stderr).toContain("Read-only file system");
 
+  // The checks of docs/kubernetes.md.
+  expect((await client.exec("holdfast", "status")).stdout).toMatch(/^OK: serving live config.*with the key\n/s);
+  expect(await client.exec("holdfast", "doctor")).toMatchObject({ code: 0 });
+
   await controlPlane.kill();
   await untilBoth({ config: { source: "stale" } });
-  for (const pod of [client, reviews]) {
-    await pod.signalSidecar("KILL");
-    await pod.startSidecar();
-  }
+  await client.signalSidecar("KILL");
+  await reviews.exec("holdfast", "request", "--debug-port", "15020", "POST", "quitquitquit");
+  expect(await reviews.untilSidecarExits()).toBe(0);
+  for (const pod of [client, reviews]) await pod.startSidecar();
   await untilBoth({ ready: true, config: { source: "saved" }, certificate: { source: "saved" } });
   expect(await client.call(REVIEWS)).toMatch(CALLED_BY_CLIENT);
   expect(await reviews.probe(node, "15021/healthz/ready")).toMatch(/^200/);

@@ -121,6 +121,10 @@ export class Pod {
   /** Gives the exit code. */
   async signalSidecar(signal) {
     await succeed(["podman", "kill", `--signal=${signal}`, this.#sidecar]);
+    return this.untilSidecarExits();
+  }
+
+  async untilSidecarExits() {
     return Number(await succeed(["podman", "wait", this.#sidecar]));
   }
 
