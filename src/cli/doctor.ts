@@ -20,9 +20,8 @@ interface Options {
 
 async function look({ file, dir }: Options): Promise<Report> {
   if (!file) return (await examineLive(await findAgent(dir, process.env), systemClock)).report;
-  const caveats: string[] = [];
-  const dump = await loadFiles(file, (warning) => caveats.push(warning));
-  return examine({ dump, caveats }, systemClock.nowMs());
+  const dump = await loadFiles(file);
+  return examine({ dump, caveats: dump.warnings }, systemClock.nowMs());
 }
 
 export function command(): Command {

@@ -72,14 +72,13 @@ function note(message: string): void {
 }
 
 async function load(view: View, { file, dir, output }: Options): Promise<Dump> {
-  if (file) return loadFiles(file, note);
+  if (file) return loadFiles(file);
   const { adminAddress } = await findAgent(dir, process.env);
   return readEnvoy(adminAddress, output === "short" ? view.sections : view.sections.slice(0, 1));
 }
 
-async function show(name: ViewName, options: Options, isFiltered: boolean): Promise<void> {
+async function show(name: ViewName, dump: Dump, options: Options, isFiltered: boolean): Promise<void> {
   const view = VIEWS[name];
-  const dump = await load(view, options);
   if (options.output !== "short") return print(exportConfig(view.details(dump, options), options.output));
   const { header, rows, gap, notes = [] } = view.table(dump, options, Date.now());
   if (rows.length > 0) await print(formatTable(header, rows, gap));
@@ -93,9 +92,11 @@ export function command(): Command {
     const child = parent.command(name).description(summary).aliases(aliases);
     const output = name === "bootstrap" ? outputOption("json", "yaml", "short") : outputOption("short", "json", "yaml");
     for (const option of [...filters, fileOption(), directoryOption(), output]) child.addOption(option);
-    child.action((options: Options) => {
+    child.action(async (options: Options) => {
       const isFiltered = filters.some((filter) => filter.attributeName() in options);
-      return show(name as ViewName, options, isFiltered);
+      const dump = await load(VIEWS[name as ViewName], options);
+      await show(name as ViewName, dump, options, isFiltered);
+      dump.warnings?.forEach(note);
     });
   }
   return parent;

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
-import { load as loadYaml } from "js-yaml";
+import { dump as toYaml, load as loadYaml } from "js-yaml";
 import { expect, test } from "vitest";
 import { createAuthority } from "../support/authority.ts";
 import { holdfast } from "../support/command.ts";
@@ -55,6 +55,14 @@ test("proxy-config never prints an empty table, and takes endpoints from a secon
     { cwd },
   );
   expect(both.stdout).toMatch(/^SERVICE FQDN .*\nreviews\S+ +9080 +v1 +outbound +EDS +reviews.default +3\/3 +\S+\n$/);
+});
+
+test("YAML that lost its end is called cut off, whether or not what was asked for is in it", async () => {
+  const whole = toYaml(asDump(reviewsConfig()));
+  const input = whole.slice(0, whole.indexOf("connect_timeout") + "connect_timeout: 5".length);
+  const warning = expect.stringContaining("may be cut off");
+  expect(await holdfast(["doctor", "-f", "-"], { input })).toMatchObject({ code: 2, stderr: warning });
+  expect(await holdfast(["pc", "clusters", "-f", "-"], { input })).toMatchObject({ code: 0, stderr: warning });
 });
 
 test("a key that a dump holds is not printed", async () => {

@@ -28,6 +28,8 @@ export interface Dump extends Readonly<Sections> {
   /** For messages: a file's name, or an address. */
   readonly source: string;
   readonly isLive: boolean;
+  /** Signs that a file which could be read is incomplete all the same. */
+  readonly warnings?: readonly string[];
 }
 
 export type Section = "bootstrap" | "clusters" | "listeners" | "routes" | "secrets" | "endpoints";
@@ -148,9 +150,11 @@ export function lacks(dump: Dump, section: Section): AgentError {
       remedy: `Run "holdfast doctor" to see what it is waiting for.`,
     });
   }
-  const remedy =
+  const hasOnlyEndpoints = dump.endpoints && !dump.bootstrap && !dump.clusters && !dump.listeners && !dump.routes;
+  const message = `${dump.source} has no ${section}${hasOnlyEndpoints ? ", only endpoints" : ""}`;
+  const advice =
     section === "endpoints"
       ? `Envoy leaves them out unless asked. Save a dump that has them with: ${HOW_TO_DUMP}`
       : `Save a whole dump with: ${HOW_TO_DUMP}`;
-  return new AgentError("DUMP_LACKS", `${dump.source} has no ${section}`, { remedy });
+  return new AgentError("DUMP_LACKS", message, { remedy: [...(dump.warnings ?? []), advice].join(" ") });
 }

@@ -39,17 +39,18 @@ async function readBytes(path: string): Promise<Uint8Array> {
 }
 
 /** `-` is standard input. Where files have the same section, the last one counts. */
-export async function loadFiles(paths: readonly string[], warn: (message: string) => void): Promise<Dump> {
+export async function loadFiles(paths: readonly string[]): Promise<Dump> {
   const nameOf = (path: string): string => (path === "-" ? "standard input" : path);
   const sections: Sections = {};
+  const warnings: string[] = [];
   for (const path of paths) {
     const { value, warning } = parseFile(await readBytes(path), nameOf(path));
     const found = sectionsOf(value);
     if (!found) throw unreadable(nameOf(path), "holds no Envoy config");
-    if (warning) warn(warning);
+    if (warning) warnings.push(warning);
     Object.assign(sections, found);
   }
-  return { ...sections, source: paths.map(nameOf).join(" with "), isLive: false };
+  return { ...sections, source: paths.map(nameOf).join(" with "), isLive: false, warnings };
 }
 
 /** Asks a running Envoy for the given sections, or for one consistent dump of them all. */

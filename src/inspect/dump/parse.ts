@@ -1,6 +1,6 @@
 import { constants } from "node:buffer";
 import { gunzipSync } from "node:zlib";
-import { CORE_SCHEMA, load, YAMLException } from "js-yaml";
+import { CORE_SCHEMA, loadAll, YAMLException } from "js-yaml";
 import { AgentError, errorCode } from "../../base/errors.ts";
 import { decodeText } from "../../base/text.ts";
 
@@ -69,7 +69,8 @@ function parseYaml(text: string, source: string): ParsedFile {
   try {
     // YAML has no closing bracket, so a file that lost its end may still parse.
     const warning = `${source} ends in the middle of a line, so it may be cut off.`;
-    return { value: load(text, { schema: CORE_SCHEMA, maxAliases: 100 }), ...(endsInMidLine && { warning }) };
+    const documents = loadAll(text, { schema: CORE_SCHEMA, maxAliases: 100 });
+    return { value: documents.length === 1 ? documents[0] : documents.flat(), ...(endsInMidLine && { warning }) };
   } catch (error) {
     const line = error instanceof YAMLException && error.mark ? error.mark.line + 1 : undefined;
     const lastLine = lineAt(text, text.length);
