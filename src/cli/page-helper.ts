@@ -9,9 +9,12 @@ import { openHistory } from "../inspect/history/index.ts";
 import { overview, pageHtml } from "../inspect/page/content.ts";
 import { redact } from "../inspect/redact.ts";
 
-/** When the container is short of CPU or memory, this process should lose, never Envoy. */
+/**
+ * When the container is short of CPU or memory, this process should lose, never Envoy. At the very lowest priority
+ * it would hardly run beside a busy Envoy, which is when the page is wanted.
+ */
 async function giveWay(): Promise<void> {
-  setPriority(constants.priority.PRIORITY_LOW);
+  setPriority(constants.priority.PRIORITY_BELOW_NORMAL);
   await writeFile("/proc/self/oom_score_adj", "1000");
 }
 

@@ -1,6 +1,5 @@
 import type { AgentStatus } from "../admin/agent-status.ts";
 import { checkAgent } from "./doctor/agent.ts";
-import { isIdle } from "./doctor/control-plane.ts";
 import { type Finding, isProblem, ranked } from "./doctor/finding.ts";
 import { labelled, safeText } from "./terminal.ts";
 import { count, formatSeconds, listSome } from "./wording.ts";
@@ -26,17 +25,18 @@ export function verdictOf(status: AgentStatus, findings: readonly Finding[]): Ve
 
 function describeConfig({ config, pin, guard, rejections }: AgentStatus): string {
   const revision = pin?.revision ?? (guard?.holding ? guard.baseRevision : undefined);
+  const age = `${revision === undefined ? "last confirmed" : "since"} ${formatSeconds(config.ageSeconds)} ago`;
   return [
     revision === undefined ? config.source : `${config.source} at revision ${revision}`,
-    ...(config.ageSeconds > 0 ? [`last confirmed ${formatSeconds(config.ageSeconds)} ago`] : []),
+    ...(config.ageSeconds > 0 ? [age] : []),
     ...(rejections.length > 0 ? [count(rejections.length, "standing rejection")] : []),
   ].join(", ");
 }
 
 function describeUpstream({ upstream }: AgentStatus): string {
   const { address, connected, cause, downSeconds = 0 } = upstream;
-  if (isIdle(upstream)) return `${address}, not dialled until a client asks for config`;
-  return `${address}, ${connected ? "connected" : `down for ${formatSeconds(downSeconds)} (${cause ?? "connecting"})`}`;
+  if (connected) return `${address}, connected`;
+  return cause ? `${address}, down for ${formatSeconds(downSeconds)} (${cause})` : `${address}, not connected yet`;
 }
 
 function describeCertificate({ certificate }: AgentStatus): string {

@@ -10,7 +10,8 @@ import { until } from "../support/until.ts";
 
 test("the page and its data come from helpers that end, and only to a local reader", async (t) => {
   const { sidecar, controlPlane } = await startReviewsMesh(t, { routes: GOOD_ROUTES });
-  const get = (path, options = {}) => call(sidecar.ports.status, `/holdfast/${path}`, options);
+  // Helpers give way to everything else, so on a busy machine only the test's own limit is long enough.
+  const get = (path, options = {}) => call(sidecar.ports.status, `/holdfast/${path}`, { signal: t.signal, ...options });
   const childrenBefore = sidecar.agent.children();
   const request_headers_to_add = [{ header: { key: "authorization", value: "hunter2" } }];
   const routes = [{ ...routeConfig([...MISTAKES, ...GOOD_ROUTES]), request_headers_to_add }];

@@ -55,7 +55,12 @@ test("an engineer finds the mistake, and the push that made it", async (t) => {
   await untilText(page, "#diff-range", "from revision 1 to revision 2");
   await untilText(page, "#diff", subsetName("nope"));
 
-  await page.getByRole("button", { name: /^routes/ }).click();
+  await page
+    .locator(".finding", { hasText: 'no subset "nope"' })
+    .getByRole("button", { name: "Show in routes" })
+    .click();
+  expect(await page.locator("#table tbody tr").allTextContents()).toEqual([expect.stringContaining("/nc*")]);
+
   await page.getByLabel("Filter rows").fill("X-CANARY yes");
   expect(await page.locator("#table tbody tr").allTextContents()).toEqual([expect.stringContaining(subsetName("v2"))]);
 

@@ -26,7 +26,7 @@ function* checkEnvoy({ envoy }: AgentStatus): Iterable<Finding> {
     code: "envoy-restarted",
     resource: "Envoy",
     summary: `Envoy has been restarted ${count(envoy.restarts, "time")}.`,
-    detail: envoy.lastExit && sentence(`Its last end: ${envoy.lastExit}`),
+    detail: envoy.lastExit && sentence(`The last one ${envoy.lastExit}`),
     effect: "Each restart resets the open connections.",
     fix: "holdfast history says when. Look for a backtrace in the log, and compare Envoy's memory with its limit.",
   };

@@ -33,32 +33,25 @@ const CAUSES: Readonly<Record<FailureCause, readonly [why: string, fix: string]>
 
 function describeConfig({ source, ageSeconds }: XdsStatus["config"]): string {
   if (source === "none") return "Envoy has no config.";
+  if (source === "pinned" || source === "held") return `Envoy runs ${source} config.`;
   const what = source === "saved" ? "saved config" : "the config that it had";
   return `Envoy runs ${what}, last confirmed ${formatSeconds(ageSeconds)} ago.`;
 }
 
-/** The agent dials on behalf of a client. With no Envoy, there is none until a gRPC app asks for config. */
-export function isIdle({ connected, cause, downSeconds }: XdsStatus["upstream"]): boolean {
-  return !connected && cause === undefined && downSeconds === undefined;
-}
-
 function checkUpstream({ upstream, config }: XdsStatus): Finding[] {
-  if (upstream.connected || isIdle(upstream)) return [];
-  const { address, cause, detail, downSeconds = 0 } = upstream;
+  const { address, connected, cause, detail, downSeconds = 0 } = upstream;
+  // With no cause nothing has failed: a dial is under way, or no client has asked for config, as without Envoy.
+  if (connected || !cause) return [];
   const hasConfig = config.source !== "none";
-  const [why, fix] = cause ? CAUSES[cause] : ["it has not answered yet", "Wait a moment, and look again."];
-  const isRoutine =
-    config.source === "stale" && (cause ?? "closed") === "closed" && downSeconds < ROUTINE_RECONNECT_SECONDS;
+  const [why, fix] = CAUSES[cause];
+  const isRoutine = config.source === "stale" && cause === "closed" && downSeconds < ROUTINE_RECONNECT_SECONDS;
   const severity = hasConfig ? "warning" : "error";
   const finding: Finding = {
     severity: isRoutine ? "note" : severity,
     code: "control-plane-lost",
     resource: address,
     summary: `No control plane for ${formatSeconds(downSeconds)}: ${why}.`,
-    detail: [
-      describeConfig(config),
-      ...(cause ? [sentence(`Cause: ${cause}${detail ? ` (${detail})` : ""}`)] : []),
-    ].join(" "),
+    detail: `${describeConfig(config)} Cause: ${cause}${detail ? ` (${detail})` : ""}.`,
     effect: hasConfig
       ? "Traffic flows, but changes to routes, endpoints and policy do not arrive. Calls to Pods that have gone get 503 UF."
       : "The Pod is not ready, and the app's calls fail.",

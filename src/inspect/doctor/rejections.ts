@@ -14,6 +14,14 @@ const TYPES: Readonly<Record<string, readonly [noun: string, suspects: string]>>
   ECDS: ["extension configs", "WasmPlugin or EnvoyFilter"],
 };
 
+/** Envoy quotes messages over several lines, after a marker that protobuf adds to keep them from being parsed. */
+function asOneLine(message: string): string {
+  return message
+    .replace(/goo\.gle\/debug\w+/g, "")
+    .replace(/\s+/g, " ")
+    .trim();
+}
+
 export function checkRejection({ type, message }: Rejection): Finding {
   const resource = shortTypeName(type);
   const [noun, suspects] = TYPES[resource] ?? ["config", "object"];
@@ -22,7 +30,7 @@ export function checkRejection({ type, message }: Rejection): Finding {
     code: "config-rejected",
     resource,
     summary: `Envoy rejected the ${noun} that it was last sent.`,
-    detail: `Envoy says: ${message.trim()}`,
+    detail: `Envoy says: ${asOneLine(message)}`,
     effect:
       "What was rejected keeps its previous version, or is missing if it is new, so the change has not taken effect.",
     fix: `Correct or undo the ${suspects} behind it. holdfast diff shows what the rejected push changed.`,

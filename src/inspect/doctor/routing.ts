@@ -20,7 +20,7 @@ interface Target {
 const NOT_FOUND_STATUS: Readonly<Record<string, number>> = { NOT_FOUND: 404, INTERNAL_SERVER_ERROR: 500 };
 
 function describeUses(uses: readonly ClusterUse[]): string {
-  return `It is used by ${listSome([...new Set(uses.map(describeUse))], 3)}.`;
+  return `The cluster is used by ${listSome([...new Set(uses.map(describeUse))], 3)}.`;
 }
 
 function describeEffect(uses: readonly ClusterUse[], flag: "NC" | "UH"): string {
@@ -75,7 +75,7 @@ function missingCluster(target: Target): Finding {
     resource: target.name,
     origin: originsOf(target.uses.map(({ config }) => config)),
     summary: "A route leads to a cluster that does not exist.",
-    detail: `${describeUses(target.uses)} ${why}`.trim(),
+    detail: `${why} ${describeUses(target.uses)}`.trim(),
     effect: describeEffect(target.uses, "NC"),
     fix,
   };
@@ -137,7 +137,7 @@ function checkEndpoints(target: Target, cluster: Resource, endpointsOf: ReturnTy
     resource: target.name,
     origin: originsOf([...target.uses.map(({ config }) => config), cluster.config]),
     summary,
-    detail: `${describeUses(target.uses)} ${why}`,
+    detail: `${why} ${describeUses(target.uses)}`,
     effect: describeEffect(target.uses, "UH"),
     fix,
   };

@@ -1,10 +1,10 @@
-import { parseClusterName } from "../dump/clusters.ts";
 import { destinationsOf, type Destination, formatShare, mirrorsOf } from "../dump/destinations.ts";
 import { type Dump, inState } from "../dump/dump.ts";
 import { describeOrigin } from "../dump/istio-object.ts";
 import { filterChainsOf, httpManagersOf, routeNamesOf, tcpProxyOf } from "../dump/listeners.ts";
 import { isMessage, type Message, messageAt, messagesAt, textAt } from "../dump/message.ts";
 import { describePath } from "../dump/route-match.ts";
+import { strayHostFinder } from "../dump/stray-hosts.ts";
 import { listSome } from "../wording.ts";
 
 /** One place in the config that sends traffic to a cluster. */
@@ -53,23 +53,11 @@ function tcpUses(dump: Dump): ClusterUse[] {
   );
 }
 
-/**
- * istiod copies the routes of a service that has no port 80 onto that port all the same, with destinations on port
- * 80 that do not exist. Every mesh with an HTTP service on port 80 has these, and no caller is meant to use them.
- */
-function strayHosts(dump: Dump): Set<string> {
-  const clusters = inState(dump.clusters, "active").map(({ name }) => parseClusterName(name));
-  const outbound = clusters.filter(({ direction }) => direction === "outbound");
-  const onPort80 = new Set(outbound.filter(({ port }) => port === 80).map(({ host }) => host));
-  return new Set(outbound.filter(({ host }) => !onPort80.has(host)).map(({ host }) => `${host}:80`));
-}
-
 function virtualHostsInUse(dump: Dump): Message[] {
-  const stray = strayHosts(dump);
-  return routeConfigsInUse(dump).flatMap((config) => {
-    const hosts = messagesAt(config, "virtual_hosts");
-    return textAt(config, "name") === "80" ? hosts.filter((host) => !stray.has(textAt(host, "name"))) : hosts;
-  });
+  const isStray = strayHostFinder(dump);
+  return routeConfigsInUse(dump).flatMap((config) =>
+    messagesAt(config, "virtual_hosts").filter((host) => !isStray(textAt(config, "name"), host)),
+  );
 }
 
 /** By cluster name. A destination with no share of the traffic is left out. */

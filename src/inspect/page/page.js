@@ -35,6 +35,13 @@ const message = (text, tone) => element("p", { className: "message", tone }, tex
 const badge = (text, tone) => element("span", { className: "badge", tone }, text);
 const definition = (term, text) => [element("dt", {}, term), element("dd", {}, text)];
 
+/** Lets a long name or field path wrap between its parts, rather than in the middle of one. */
+function breakable(text) {
+  return String(text)
+    .split(/(?=\.svc\.)|(?<=\])(?=\.)|(?=\[")/)
+    .flatMap((part) => [part, element("wbr", {})]);
+}
+
 /** Fills the container with a batch of items, and gives the button that adds the next. */
 function fillInBatches(container, items, render) {
   const button = element("button", { type: "button", className: "more" });
@@ -70,35 +77,59 @@ async function load(subject, signal) {
 
 // The verdict and the findings
 
-function showVerdict({ level, text }) {
-  byId("verdict").dataset.tone = VERDICT_TONES[level] ?? "note";
+function showVerdict({ level, text }, findings = []) {
+  const hasError = findings.some(({ severity }) => severity === "error");
+  byId("verdict").dataset.tone = hasError ? "error" : (VERDICT_TONES[level] ?? "note");
   byId("verdict").replaceChildren(element("strong", {}, level), " ", text);
+}
+
+/** A button for each table that has rows about the resource, which shows those rows. */
+function renderShortcuts(resource) {
+  const mentionsIt = (row) => row.some((cell) => String(cell).split(/,? /).includes(resource));
+  const names = Object.keys(view.tables).filter((name) => view.tables[name].rows.some(mentionsIt));
+  return names.map((name) => {
+    const button = element("button", { type: "button", className: "shortcut" }, `Show in ${name}`);
+    button.onclick = () => {
+      byId("filter").value = resource;
+      byId(`tab-${name}`).click();
+      byId("config-title").scrollIntoView();
+    };
+    return button;
+  });
 }
 
 function renderFinding({ severity, summary, resource, origin, detail, effect, fix }, index) {
   const fields = Object.entries({ From: origin, Detail: detail, Effect: effect, Fix: fix }).filter(([, text]) => text);
-  return element(
+  const details = element(
     "details",
-    { className: "finding card", tone: severity, open: severity !== "note" && index < UNFOLDED },
-    element("summary", {}, badge(severity), summary, element("code", {}, resource)),
+    { className: "finding card", tone: severity },
+    element("summary", {}, badge(severity), summary, " ", element("code", {}, resource)),
     element("dl", {}, ...fields.flatMap(([label, text]) => definition(label, text))),
   );
+  // Searching every table is too slow to do for each of a hundred folded findings.
+  details.addEventListener(
+    "toggle",
+    () => details.querySelector("dd:last-child").append(...renderShortcuts(resource)),
+    { once: true },
+  );
+  details.open = severity !== "note" && index < UNFOLDED;
+  return details;
 }
 
 async function showOverview() {
   const { nodeId, verdict, facts, report, tables } = await load("overview");
+  view.tables = tables;
   const workload = nodeId.split("~")[2] ?? "";
   document.title = `${verdict.level} · ${workload} · Holdfast`;
   byId("workload").textContent = workload;
   byId("updated").textContent = `As of ${new Date().toISOString().slice(11, 19)} UTC`;
-  showVerdict(verdict);
+  showVerdict(verdict, report.findings);
   byId("facts").replaceChildren(...facts.map(([label, text]) => element("div", {}, ...definition(label, text))));
   byId("findings").replaceChildren(
     ...(report.healthy ? [message(report.verdict, "good")] : []),
     ...batchedList(report.findings, renderFinding),
     ...report.caveats.map((caveat) => message(caveat)),
   );
-  view.tables = tables;
   byId("tabs").replaceChildren(...Object.entries(tables).map(renderTab));
   showTable();
 }
@@ -106,7 +137,7 @@ async function showOverview() {
 // The tables
 
 function renderTab([name, { rows }]) {
-  const properties = { type: "button", ariaPressed: String(name === view.table) };
+  const properties = { type: "button", id: `tab-${name}`, ariaPressed: String(name === view.table) };
   const tab = element("button", properties, `${name} `, element("span", { className: "quiet" }, rows.length));
   tab.onclick = () => {
     view.table = name;
@@ -118,7 +149,7 @@ function renderTab([name, { rows }]) {
 
 function renderRow(row) {
   const isBad = (cell) => BAD_CELL.test(cell) && row[0] !== "BlackHoleCluster";
-  return element("tr", {}, ...row.map((cell) => element("td", { tone: isBad(cell) && "error" }, cell)));
+  return element("tr", {}, ...row.map((cell) => element("td", { tone: isBad(cell) && "error" }, ...breakable(cell))));
 }
 
 function showTable() {
@@ -146,7 +177,7 @@ function renderValue(sign, value, tone) {
 
 function renderField({ path, before, after }) {
   const values = [renderValue("-", before, "error"), renderValue("+", after, "good")];
-  return element("div", { className: "field" }, element("code", {}, path), ...values);
+  return element("div", { className: "field" }, element("code", {}, ...breakable(path)), ...values);
 }
 
 function renderResource({ type, name, change, fields }, index) {

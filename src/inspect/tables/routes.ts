@@ -3,10 +3,14 @@ import { type Dump, inState, type Resource } from "../dump/dump.ts";
 import { shortObjectName } from "../dump/istio-object.ts";
 import { hasField, type Message, messageAt, messagesAt, numberAt, textAt, textsAt } from "../dump/message.ts";
 import { describeConditions, describePath } from "../dump/route-match.ts";
+import { strayHostFinder } from "../dump/stray-hosts.ts";
 import { redactText } from "../redact.ts";
 import { activeResources, type Filter, type View } from "./view.ts";
 
 const DOMAINS_SHOWN = 2;
+
+/** What to print after a destination's cluster. */
+type Mark = (cluster: string) => string;
 
 /** Names that are ports come first, in order. The others stay as the dump has them. */
 function select(dump: Dump, filter: Filter): Resource[] {
@@ -36,13 +40,12 @@ function describeRedirect(redirect: Message): string {
   return redactText(`redirect ${scheme && `${scheme}://`}${textAt(redirect, "host_redirect")}${path}`.trimEnd());
 }
 
-function describeAction(route: Message, isMissing: (cluster: string) => boolean): string {
+function describeAction(route: Message, mark: Mark): string {
   const redirect = messageAt(route, "redirect");
   if (redirect) return describeRedirect(redirect);
   if (hasField(route, "direct_response")) return `respond ${numberAt(route, "direct_response", "status")}`;
   const action = messageAt(route, "route");
   if (hasField(action, "cluster_header")) return `the cluster in header ${textAt(action, "cluster_header")}`;
-  const mark = (cluster: string): string => (isMissing(cluster) ? " [no such cluster]" : "");
   const destinations = [
     ...destinationsOf(action).map((destination) => formatDestination(destination) + mark(destination.cluster)),
     ...mirrorsOf(action).map((cluster) => `mirror ${cluster}${mark(cluster)}`),
@@ -50,10 +53,10 @@ function describeAction(route: Message, isMissing: (cluster: string) => boolean)
   return destinations.join(", ") || "(see -o json)";
 }
 
-function hostRows(name: string, host: Message, isMissing: (cluster: string) => boolean): string[][] {
+function hostRows(name: string, host: Message, mark: Mark): string[][] {
   const start = [name, textAt(host, "name"), describeDomains(textsAt(host, "domains"))];
   const routes = messagesAt(host, "routes");
-  if (routes.length === 0) return [[...start, "/*", "404", "-", "respond 404", ""]];
+  if (routes.length === 0) return [[...start, "/*", "404", "", "-", "respond 404"]];
   // Like istioctl, leave out the route for unknown hosts that ends every outbound configuration.
   return routes
     .filter((route) => textAt(route, "route", "cluster") !== "PassthroughCluster")
@@ -61,9 +64,9 @@ function hostRows(name: string, host: Message, isMissing: (cluster: string) => b
       ...start,
       describePath(messageAt(route, "match")),
       shortObjectName(route),
-      describeConditions(messageAt(route, "match")).join("; ") || "-",
-      describeAction(route, isMissing),
       textAt(route, "name"),
+      describeConditions(messageAt(route, "match")).join("; ") || "-",
+      describeAction(route, mark),
     ]);
 }
 
@@ -72,11 +75,15 @@ export const routeView: View = {
   details: (dump, filter) => select(dump, filter).map(({ config }) => config),
   table(dump, filter) {
     const clusters = new Set(inState(dump.clusters, "active").map(({ name }) => name));
-    const isMissing = (cluster: string): boolean => dump.clusters !== undefined && !clusters.has(cluster);
+    const isStray = strayHostFinder(dump);
+    const markFor = (name: string, host: Message): Mark => {
+      const words = isStray(name, host) ? " [service has no port 80]" : " [no such cluster]";
+      return (cluster) => (dump.clusters && !clusters.has(cluster) ? words : "");
+    };
     return {
-      header: ["NAME", "VHOST NAME", "DOMAINS", "MATCH", "VIRTUAL SERVICE", "CONDITIONS", "DESTINATIONS", "ROUTE NAME"],
+      header: ["NAME", "VHOST NAME", "DOMAINS", "MATCH", "VIRTUAL SERVICE", "ROUTE NAME", "CONDITIONS", "DESTINATIONS"],
       rows: select(dump, filter).flatMap(({ name, config }) =>
-        messagesAt(config, "virtual_hosts").flatMap((host) => hostRows(name, host, isMissing)),
+        messagesAt(config, "virtual_hosts").flatMap((host) => hostRows(name, host, markFor(name, host))),
       ),
     };
   },

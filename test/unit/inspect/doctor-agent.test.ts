@@ -17,7 +17,14 @@ const outage = (source, cause, downSeconds) => ({
 const CASES = [
   ["error", "not-ready", "no config yet", { ready: false, blockers: ["no config yet"] }],
   ["error", "config-rejected", "Envoy says: bad path", { rejections: [{ type: CDS, message: "bad path" }] }],
+  [
+    "error",
+    "config-rejected",
+    "Bad: seconds: -1",
+    { rejections: [{ type: CDS, message: "Bad: goo.gle/debugproto  \nseconds: -1\n" }] },
+  ],
   ["warning", "control-plane-lost", "last confirmed 5m ago", outage("saved", "tls", 90)],
+  ["warning", "control-plane-lost", "Envoy runs pinned config. Cause", outage("pinned", "tls", 90)],
   ["error", "control-plane-lost", "its name does not resolve", outage("none", "dns", 90)],
   ["note", "control-plane-lost", "closed the stream", outage("stale", "closed", 1)],
   ["warning", "config-pinned", "revision 3, for another 1h", { pin: { revision: 3, expiresInSeconds: 3600 } }],
@@ -35,7 +42,12 @@ const CASES = [
     "oci://r/p: 404",
     { wasmFailures: [{ resource: "p", url: "oci://r/p", message: "404", failOpen: true }] },
   ],
-  ["note", "envoy-restarted", "SIGSEGV", { envoy: { state: "running", restarts: 2, lastExit: "SIGSEGV" } }],
+  [
+    "note",
+    "envoy-restarted",
+    "last one was killed",
+    { envoy: { state: "running", restarts: 2, lastExit: "was killed by SIGSEGV" } },
+  ],
   ["warning", "state-not-saved", "ENOSPC", { state: { directory: "/d", savesKeys: true, writeError: "ENOSPC" } }],
   ["note", "state-in-memory", "HOLDFAST_STATE_DIR", { state: { directory: null, savesKeys: false } }],
   ["note", "key-not-saved", "HOLDFAST_SAVE_KEYS", { state: { directory: "/d", savesKeys: false } }],
@@ -103,5 +115,5 @@ test("a stat name that changed is a warning for an hour, unless it changed back"
 
 test("an agent that no client has asked for config has not lost its control plane", () => {
   const idle = statusOf(outage("none", undefined, undefined));
-  expect(formatStatus(idle)).toMatch(/^OK: ready\n.*istiod:15012, not dialled/s);
+  expect(formatStatus(idle)).toMatch(/^OK: ready\n.*istiod:15012, not connected yet/s);
 });

@@ -49,11 +49,18 @@ test("a route shows its conditions, and each destination with its weight", () =>
   const start = ["9080", `${REVIEWS}:9080`, `${REVIEWS}., reviews + 2 more...`];
   const from = "reviews.default";
   expect(rowsOf("routes", dumpOf(reviewsConfig()))).toEqual([
-    [...start, "/nc*", from, "-", `${subsetName("nope")} [no such cluster]`, "missing-subset"],
-    [...start, "/uh*", from, "-", subsetName("v3"), "empty-subset"],
-    [...start, "/*", from, "header x-canary = yes", subsetName("v2"), "testers"],
-    [...start, "/*", from, "-", `${subsetName("v1")} (80%), ${subsetName("v2")} (20%)`, "split"],
+    [...start, "/nc*", from, "missing-subset", "-", `${subsetName("nope")} [no such cluster]`],
+    [...start, "/uh*", from, "empty-subset", "-", subsetName("v3")],
+    [...start, "/*", from, "testers", "header x-canary = yes", subsetName("v2")],
+    [...start, "/*", from, "split", "-", `${subsetName("v1")} (80%), ${subsetName("v2")} (20%)`],
   ]);
+});
+
+test("istiod's copy of a service's routes onto port 80 is not marked as a mistake", () => {
+  const routes = [route("r", {}, { cluster: subsetName("v1", REVIEWS, 80) })];
+  const copy = { name: "80", virtual_hosts: [{ name: `${REVIEWS}:80`, routes }] };
+  const [row] = rowsOf("routes", dumpOf({ ...reviewsConfig(), routes: [copy] }));
+  expect(row.at(-1)).toBe(`${subsetName("v1", REVIEWS, 80)} [service has no port 80]`);
 });
 
 test("routes that redirect, answer or mirror say so, and ports come first", () => {
@@ -68,7 +75,7 @@ test("routes that redirect, answer or mirror say so, and ports come first", () =
     route("allow_any", {}, { cluster: "PassthroughCluster" }),
   ];
   const dump = dumpOf({ routes: [routeConfig([], "named"), routeConfig(routes, "443"), routeConfig([], "80")] });
-  expect(rowsOf("routes", dump).map((row) => [row[0], row[3], row[6]])).toEqual([
+  expect(rowsOf("routes", dump).map((row) => [row[0], row[3], row[7]])).toEqual([
     ["80", "/*", "respond 404"],
     ["443", "/old", "redirect https://new.test/new"],
     ["443", "regex /x.*", "respond 418"],
