@@ -3,18 +3,18 @@ import type { XdsStatus } from "../admin/agent-status.ts";
 import type { Cancel } from "../base/clock.ts";
 import { describeError } from "../base/errors.ts";
 import type { Runtime } from "../base/runtime.ts";
-import { ECDS, NDS } from "../wire/type-urls.ts";
+import { NDS } from "../wire/type-urls.ts";
 import type { AgentResources } from "./agent-resources.ts";
 import type { ClientIdentity } from "./client-identity.ts";
 import { writeRequest } from "./codec/requests.ts";
 import { readResponse, writeResponse } from "./codec/responses.ts";
 import type { Effect, Event } from "./core/events.ts";
-import type { Request, Response } from "./core/messages.ts";
+import type { Request } from "./core/messages.ts";
 import { Session } from "./core/session.ts";
 import type { SessionOptions, Time } from "./core/step.ts";
 import type { DownstreamCall } from "./downstream-call.ts";
-import { rewriteExtensions } from "./extensions.ts";
 import type { SessionStore, XdsLinks } from "./links.ts";
+import { Preparer } from "./preparer.ts";
 import type { UnknownTypes } from "./unknown-types.ts";
 import { UpstreamCall, type UpstreamContext } from "./upstream-call.ts";
 
@@ -43,15 +43,17 @@ export class Driver {
   private upstream: UpstreamCall | undefined;
   private streamId = 0;
   private congested = false;
-  private rewrites = Promise.resolve();
+  private readonly preparer: Preparer;
   private readonly queue: Event[] = [];
   private timer: { readonly atMs: number; readonly cancel: Cancel } | undefined;
   private stopped = false;
+  private health: Event | undefined;
   private readonly context: DriverContext;
 
   constructor(context: DriverContext, options: DriverOptions) {
     this.context = context;
     this.options = options;
+    this.preparer = new Preparer(options.identity.key.variant, context.links.extensions, context.agentResources);
     this.session = new Session(this.sessionOptions());
   }
 
@@ -91,6 +93,7 @@ export class Driver {
 
   /** An effect may cause an event at once, which then waits its turn. */
   dispatch(event: Event): void {
+    if (event.kind === "health") this.health = event;
     if (this.stopped || this.queue.push(event) > 1) return;
     try {
       for (let next = this.queue[0]; next; next = this.queue[0]) {
@@ -110,6 +113,7 @@ export class Driver {
     this.queue.length = 0;
     this.hangUp();
     this.session = new Session(this.sessionOptions());
+    if (this.health) this.session.handle(this.health, this.time());
     this.downstream?.refuse(status.INTERNAL, describeError(error));
   }
 
@@ -165,7 +169,9 @@ export class Driver {
           ?.roundTrip()
           .then((returned) => this.dispatch({ kind: "roundTripEnded", streamId, returned }));
       case "prepare":
-        return this.prepare(effect.streamId, effect.response);
+        return this.preparer.prepare(effect.response, (outcome) => {
+          this.dispatch({ kind: "prepared", streamId: effect.streamId, ...outcome });
+        });
       case "restoreNameTable":
         return agentResources.restore(NDS, effect.body);
       case "retainExtensions":
@@ -245,27 +251,7 @@ export class Driver {
   private hangUp(): void {
     this.upstream?.hangUp();
     this.upstream = undefined;
-    this.rewrites = Promise.resolve();
-  }
-
-  private prepare(streamId: number, response: Response): void {
-    const { links, agentResources } = this.context;
-    const done = (prepared: Response): void => this.dispatch({ kind: "prepared", streamId, response: prepared });
-    const refuse = (error: unknown): void =>
-      this.dispatch({ kind: "prepared", streamId, response, error: describeError(error) });
-    const { extensions } = links;
-    if (response.typeUrl === ECDS && extensions) {
-      // A fetch delays only ECDS, and keeps it in order.
-      const { variant } = this.options.identity.key;
-      this.rewrites = this.rewrites.then(() => rewriteExtensions(extensions, variant, response)).then(done, refuse);
-      return;
-    }
-    try {
-      for (const { body } of response.resources.values()) agentResources.deliver(response.typeUrl, body, "live");
-    } catch (error) {
-      return refuse(error);
-    }
-    done(response);
+    this.preparer.reset();
   }
 
   private onCongestion(congested: boolean): void {

@@ -26,8 +26,9 @@ export class Capture {
   /** What the current upstream stream has sent and the client has judged, if no subscribed name is missing. */
   checkpoint(): Types | undefined {
     const types = this.judgedSets([...CACHED_TYPES, ...this.options.agentTypes]);
-    const isWhole = (typeUrl: string): boolean =>
-      !this.offer.find(typeUrl)?.stale.size && this.hasAllNames(types, typeUrl);
+    // The offer may still hold what an earlier Envoy asked for, of a type that this one has no use for.
+    const isStale = (typeUrl: string): boolean => types.has(typeUrl) && Boolean(this.offer.find(typeUrl)?.stale.size);
+    const isWhole = (typeUrl: string): boolean => !isStale(typeUrl) && this.hasAllNames(types, typeUrl);
     // A gRPC client may well ask for a name that does not exist, and its other names are of use without it.
     if (!this.options.proxyless && !AWAITED_NAMED_TYPES.every(isWhole)) return undefined;
     const secrets = types.get(SDS);

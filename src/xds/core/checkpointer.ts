@@ -1,6 +1,7 @@
 import type { Snapshot } from "../../snapshot/snapshot.ts";
 import { CDS, LDS } from "../../wire/type-urls.ts";
 import { Capture, type Types } from "./capture.ts";
+import { sameResources } from "./messages.ts";
 import type { Parts } from "./parts.ts";
 import { CACHED_TYPES, CONFIG_TYPES, POLICY_TYPES } from "./resource-types.ts";
 import type { Upstream } from "./upstream.ts";
@@ -46,7 +47,7 @@ export class Checkpointer {
     this.confirmAtMs = Infinity;
   }
 
-  arrived(typeUrl: string, changed: boolean): void {
+  arrived(typeUrl: string): void {
     this.prompted = true;
     if (!CONFIG_TYPES.includes(typeUrl)) return;
     const { nowMs } = this.parts.step;
@@ -54,8 +55,17 @@ export class Checkpointer {
     this.lastCheckpointMs = -Infinity;
     this.roundTrip = this.roundTrip === "running" || this.roundTrip === "outdated" ? "outdated" : "needed";
     // Whatever its verdict will be: Envoy applies the good listeners of a response that it rejects.
-    if (changed && POLICY_TYPES.includes(typeUrl))
-      this.unsavedPolicySinceMs = Math.min(this.unsavedPolicySinceMs, nowMs);
+    if (POLICY_TYPES.includes(typeUrl)) this.notePolicy();
+  }
+
+  /** The client has been sent the policy of the offer. After a hold that may be news, though the offer is as it was. */
+  notePolicy(): void {
+    const { step, offer, saved } = this.parts;
+    const isSaved = (typeUrl: string): boolean => {
+      const offered = offer.find(typeUrl)?.resources;
+      return !offered || sameResources(offered, saved.latest(typeUrl)?.resources ?? new Map());
+    };
+    if (!POLICY_TYPES.every(isSaved)) this.unsavedPolicySinceMs = Math.min(this.unsavedPolicySinceMs, step.nowMs);
   }
 
   judged(): void {
@@ -120,7 +130,7 @@ export class Checkpointer {
   private save(types: Types, asOverlay: boolean): Snapshot {
     const { step, saved, rejections } = this.parts;
     const snapshot = this.capture.toSnapshot(types, this.controlPlane, step.wallMs);
-    const standing = rejections.freezeSnapshot ? rejections.list() : [];
+    const standing = rejections.ofLatestResponses();
     const rejectionsKey = JSON.stringify(standing);
     const isRepeat = asOverlay ? sameTypes(saved.overlay, types) : !saved.overlay && sameTypes(saved.snapshot, types);
     this.forgetPolicy();

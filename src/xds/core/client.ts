@@ -4,6 +4,7 @@ import { Boot } from "./boot.ts";
 import { Holdings } from "./holdings.ts";
 import { Ledger, type Entry } from "./ledger.ts";
 import type { Change, Outcome, Request, Response } from "./messages.ts";
+import { isComplete } from "./resource-types.ts";
 import type { SessionOptions, Step } from "./step.ts";
 import { Subscription } from "./subscription.ts";
 
@@ -96,7 +97,13 @@ export class Client {
     }
     if (!this.givesVerdicts(subscription)) return;
     const versions = typeUrl === WDS ? [...resources.values()].map((resource) => resource.version) : undefined;
-    this.ledger.add(typeUrl, { ...about, nonce, version, names, removed, versions });
+    this.ledger.add(typeUrl, { ...about, sentAtMs: this.step.nowMs, nonce, version, names, removed, versions });
+  }
+
+  /** Whether an accepted response listed everything of its type that the client may hold, as istiod's LDS does. */
+  wasWholeSet(subscription: Subscription, { names }: Entry): boolean {
+    if (!this.tracksHoldings(subscription)) return isComplete(this.variant, subscription.typeUrl);
+    return names.length === this.holdings.of(subscription.typeUrl).size;
   }
 
   tracksHoldings(subscription: Subscription): boolean {

@@ -42,6 +42,11 @@ export class Holds {
     return this.current !== undefined && (this.releasedAtMs !== undefined || !this.switchover?.isDone);
   }
 
+  /** The hold is ending, and the client is being given the offer. */
+  get followsOffer(): boolean {
+    return this.config?.followsOffer ?? false;
+  }
+
   pin(pin: Pin, snapshot: Snapshot): void {
     const { offer, saved } = this.parts;
     const until = new Date(pin.untilMs).toISOString();

@@ -13,6 +13,7 @@ export type Undo = ReadonlyMap<string, StoredResource | undefined>;
 export interface Entry {
   readonly nonce: string;
   readonly origin: Origin;
+  readonly sentAtMs: number;
   readonly version: string;
   readonly names: readonly string[];
   readonly removed: readonly string[];

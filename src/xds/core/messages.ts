@@ -79,6 +79,14 @@ export function sameResource(one: StoredResource, other: StoredResource): boolea
   return one === other || (one.version === other.version && Buffer.compare(one.body, other.body) === 0);
 }
 
+export function sameResources(one: Resources, other: Resources): boolean {
+  const isInOther = ([name, resource]: [string, StoredResource]): boolean => {
+    const counterpart = other.get(name);
+    return counterpart !== undefined && sameResource(resource, counterpart);
+  };
+  return one.size === other.size && [...one].every(isInOther);
+}
+
 /** Those of the names that `find` has a body for. */
 export function pick(names: Iterable<string>, find: (name: string) => StoredResource | undefined): Resources {
   const picked = new Map<string, StoredResource>();

@@ -7,6 +7,7 @@ import type { Step } from "./step.ts";
 const RESYNC_DELAY_MS = 500;
 const FIRST_RESYNC_GAP_MS = 30_000;
 const LONGEST_RESYNC_GAP_MS = 600_000;
+const OVERDUE_VERDICT_MS = 10_000;
 /** An error's text may differ each time, so the text alone does not bound the log. */
 const LOG_GAP_MS = 5000;
 
@@ -18,6 +19,8 @@ export class Rejections {
   /** For status. These outlive a stream, as the client goes on without what it rejected. */
   private readonly standing = new Map<string, string>();
   private readonly onThisStream = new Set<string>();
+  /** The types whose latest live verdict was a NACK. */
+  private readonly justRejected = new Set<string>();
   private readonly loggedAtMs = new Map<string, number>();
   private resyncAtMs = Infinity;
   private nextResyncAllowedMs = -Infinity;
@@ -36,6 +39,11 @@ export class Rejections {
     return [...this.standing].map(([type, message]) => ({ type, message }));
   }
 
+  /** For history, which must not blame a later push, perhaps the fix, for an earlier NACK. */
+  ofLatestResponses(): Rejection[] {
+    return this.list().filter(({ type }) => this.onThisStream.has(type) && this.justRejected.has(type));
+  }
+
   beginStream(): void {
     this.onThisStream.clear();
     this.resyncAtMs = Infinity;
@@ -47,6 +55,7 @@ export class Rejections {
     this.standing.set(typeUrl, message);
     // The agent keeps its last good name table by itself.
     if (live && !AGENT_TYPES.includes(typeUrl)) this.onThisStream.add(typeUrl);
+    if (live) this.justRejected.add(typeUrl);
     this.step.count("nacks", shortTypeName(typeUrl));
     if (!isNews || this.step.nowMs < (this.loggedAtMs.get(typeUrl) ?? -Infinity) + LOG_GAP_MS) return;
     this.loggedAtMs.set(typeUrl, this.step.nowMs);
@@ -55,6 +64,7 @@ export class Rejections {
 
   /** `complete` if the response listed every resource of its type. */
   accepted(typeUrl: string, complete: boolean): void {
+    this.justRejected.delete(typeUrl);
     if (complete) this.onThisStream.delete(typeUrl);
     if (this.onThisStream.has(typeUrl)) return this.doubt(typeUrl);
     if (!this.standing.delete(typeUrl)) return;
@@ -66,6 +76,14 @@ export class Rejections {
   doubt(typeUrl: string): void {
     if (!this.onThisStream.has(typeUrl)) return;
     this.resyncAtMs = Math.min(this.resyncAtMs, Math.max(this.step.nowMs + RESYNC_DELAY_MS, this.nextResyncAllowedMs));
+  }
+
+  /**
+   * A cluster that changed in a rejected response is applied only with the fix, whose push need not repeat its
+   * endpoints. It then warms for ever, and Envoy withholds the very verdict that would prompt a resync.
+   */
+  awaitsVerdict(typeUrl: string, sinceMs: number): void {
+    if (this.onThisStream.has(typeUrl) && this.step.due(sinceMs + OVERDUE_VERDICT_MS)) this.doubt(typeUrl);
   }
 
   /** A whole config has been accepted. What still stands is of a type that the client no longer asks for. */

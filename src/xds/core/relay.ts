@@ -1,21 +1,11 @@
 import { CDS, ECDS, NDS } from "../../wire/type-urls.ts";
-import type { Checkpointer } from "./checkpointer.ts";
 import type { Received } from "./client.ts";
-import type { Guard } from "./guard.ts";
-import type { Holds } from "./holds.ts";
 import type { Undo } from "./ledger.ts";
 import type { Receipt, Resources, Response, Verdict } from "./messages.ts";
 import type { Parts } from "./parts.ts";
-import type { Replay } from "./replay.ts";
-import { AGENT_TYPES, CONFIG_TYPES, isComplete, isSaved } from "./resource-types.ts";
+import type { Policies } from "./policies.ts";
+import { CONFIG_TYPES, isSaved } from "./resource-types.ts";
 import type { Upstream } from "./upstream.ts";
-
-export interface Policies {
-  readonly checkpointer: Checkpointer;
-  readonly replay: Replay;
-  readonly guard: Guard;
-  readonly holds: Holds;
-}
 
 /** Carries responses down and verdicts up ("One for one" and "Real verdicts" in docs/ads-proxy.md). */
 export class Relay {
@@ -30,12 +20,13 @@ export class Relay {
   response(stream: Upstream, response: Response): void {
     const { step, options } = this.parts;
     const { typeUrl } = response;
+    const isForAgent = options.agentTypes.includes(typeUrl);
     const forwarded = stream.watchesType(typeUrl);
     if (!forwarded || !isSaved(typeUrl)) step.emit({ kind: "unexpectedType", typeUrl, forwarded });
     // As in pilot-agent, an empty name table or trust bundle gets no reply.
-    if (!forwarded || (AGENT_TYPES.includes(typeUrl) && response.resources.size === 0)) return;
+    if (!forwarded || (isForAgent && response.resources.size === 0)) return;
     const isHeldBack = typeUrl === NDS && this.policies.holds.current;
-    if ((AGENT_TYPES.includes(typeUrl) && !isHeldBack) || (typeUrl === ECDS && options.rewritesExtensions)) {
+    if ((isForAgent && !isHeldBack) || (typeUrl === ECDS && options.rewritesExtensions)) {
       stream.preparing.push(typeUrl);
       step.emit({ kind: "prepare", streamId: stream.id, response });
     } else {
@@ -51,7 +42,8 @@ export class Relay {
     stream.judge(typeUrl, stream.receiptFor(response), error);
     if (error !== undefined) return rejections.rejected(typeUrl, error, true);
     rejections.accepted(typeUrl, true);
-    this.policies.checkpointer.arrived(typeUrl, recorder.live(response).size > 0);
+    recorder.live(response);
+    this.policies.checkpointer.arrived(typeUrl);
   }
 
   /** Gives the verdict that it passed upstream, if the request was one. */
@@ -70,20 +62,23 @@ export class Relay {
     return verdict;
   }
 
-  private noteVerdict({ subscription: { typeUrl }, settled, outcome }: Received): Verdict | undefined {
+  private noteVerdict({ subscription, settled, outcome }: Received): Verdict | undefined {
+    const { typeUrl } = subscription;
     const { client, link, rejections } = this.parts;
     if (!outcome) return undefined;
     // "Real verdicts": a control plane hears only of what it sent itself, on this stream.
-    const receipt = settled.findLast((entry) => entry.receipt && entry.receipt.streamId === link.stream?.id)?.receipt;
+    const entry = settled.findLast(({ receipt }) => receipt && receipt.streamId === link.stream?.id);
     if (outcome.kind === "nack") {
-      rejections.rejected(typeUrl, outcome.error.message, receipt !== undefined);
+      rejections.rejected(typeUrl, outcome.error.message, entry !== undefined);
+      // One verdict on several responses carries the error of any of them, though the last may have been good.
+      if (settled.length > 1) rejections.doubt(typeUrl);
       this.policies.replay.rejected(typeUrl, settled, outcome.error.message);
     }
-    if (!receipt) return undefined;
-    if (outcome.kind === "ack") rejections.accepted(typeUrl, isComplete(client.variant, typeUrl));
+    if (!entry?.receipt) return undefined;
+    if (outcome.kind === "ack") rejections.accepted(typeUrl, client.wasWholeSet(subscription, entry));
     if (outcome.kind !== "ignored") link.stream?.judgedTypes.add(typeUrl);
     this.policies.checkpointer.judged();
-    return { receipt, outcome };
+    return { receipt: entry.receipt, outcome };
   }
 
   private forward(stream: Upstream, response: Response): void {
@@ -94,7 +89,7 @@ export class Relay {
     const isFirst = !offer.find(typeUrl)?.answered;
     const undo = recorder.live(response);
     if (typeUrl === CDS && (isFirst || undo.size > 0)) this.reviewClusters(undo, isFirst);
-    checkpointer.arrived(typeUrl, undo.size > 0);
+    checkpointer.arrived(typeUrl);
     if (holds.withholds(stream, response, receipt)) return;
     client.send(response, { origin: "live", receipt, undo: CONFIG_TYPES.includes(typeUrl) ? undefined : undo });
     replay.liveResponseSent();

@@ -1,7 +1,7 @@
 import { CDS, EDS } from "../../wire/type-urls.ts";
 import type { Client } from "./client.ts";
 import type { Origin } from "./ledger.ts";
-import { pick, sameResource, type Resources } from "./messages.ts";
+import { pick, sameResource, sameResources, type Resources } from "./messages.ts";
 import type { Offer } from "./offer.ts";
 import type { Recorder } from "./recorder.ts";
 import { CACHED_TYPES, isComplete } from "./resource-types.ts";
@@ -96,7 +96,7 @@ export class Sender {
     let below: Resources | undefined;
     for (const layer of wildcard || all ? layers : layers.map((each) => this.besideHeld(each, subscription))) {
       const { resources } = layer;
-      if (below?.size === resources.size && differences(resources, below).size === 0) continue;
+      if (below && sameResources(resources, below)) continue;
       const removes = this.client.tracksHoldings(subscription) && !layer.additive;
       const mayHold = removes ? [...this.client.holdings.of(typeUrl).keys()] : [];
       this.send(

@@ -1,24 +1,17 @@
 import type { XdsStatus } from "../../admin/agent-status.ts";
-import { formatDuration } from "../../base/duration.ts";
-import type { Pin, Snapshot } from "../../snapshot/snapshot.ts";
 import type { SavedState } from "../../snapshot/store.ts";
-import type { Failure } from "../../wire/failure.ts";
 import { CDS, LDS, WDS } from "../../wire/type-urls.ts";
-import { Checkpointer } from "./checkpointer.ts";
+import { Agenda } from "./agenda.ts";
 import type { Effect, Event, UpstreamEvent } from "./events.ts";
-import { Guard } from "./guard.ts";
-import { Holds } from "./holds.ts";
 import type { Request } from "./messages.ts";
 import { createParts, type Parts } from "./parts.ts";
-import { Relay, type Policies } from "./relay.ts";
-import { PATIENCE_MS, Replay, STALL_MS } from "./replay.ts";
+import { createPolicies, type Policies } from "./policies.ts";
+import { Relay } from "./relay.ts";
 import { BOOT_TYPES } from "./resource-types.ts";
-import { Provenance, statusOf } from "./status.ts";
+import { statusOf } from "./status.ts";
 import type { SessionOptions, Time } from "./step.ts";
-import type { Health, Upstream } from "./upstream.ts";
-
-/** While we do not read, istiod is blocked in one of the few push slots that all its proxies share. */
-const CONGESTION_MS = 60_000;
+import { Transitions } from "./transitions.ts";
+import type { Health } from "./upstream.ts";
 
 export interface Output {
   readonly effects: readonly Effect[];
@@ -31,21 +24,18 @@ export class Session {
   private state: "idle" | "loading" | "serving" = "idle";
   private node: Uint8Array = new Uint8Array();
   private health: Health | undefined;
-  private congestedSinceMs = Infinity;
   private readonly parts: Parts;
   private readonly policies: Policies;
   private readonly relay: Relay;
-  private readonly provenance = new Provenance();
+  private readonly transitions: Transitions;
+  private readonly agenda: Agenda;
 
   constructor(options: SessionOptions) {
-    const parts = (this.parts = createParts(options));
-    this.policies = {
-      checkpointer: new Checkpointer(parts),
-      replay: new Replay(parts),
-      guard: new Guard(parts),
-      holds: new Holds(parts),
-    };
-    this.relay = new Relay(parts, this.policies);
+    this.parts = createParts(options);
+    this.policies = createPolicies(this.parts);
+    this.relay = new Relay(this.parts, this.policies);
+    this.transitions = new Transitions(this.parts, this.policies);
+    this.agenda = new Agenda(this.parts, this.policies, this.transitions);
   }
 
   /** Whether the client is being moved onto a hold or off one. */
@@ -62,13 +52,13 @@ export class Session {
     for (let effects = -1; effects < step.effects.length;) {
       effects = step.effects.length;
       step.wakeAtMs = Infinity;
-      this.advance();
+      this.agenda.advance(this.state === "serving" ? this.node : undefined);
     }
     return { effects: step.effects, wakeAtMs: step.wakeAtMs };
   }
 
   status(time: Time): XdsStatus {
-    return statusOf(this.parts, this.policies, this.provenance, time);
+    return statusOf(this.parts, this.policies, this.transitions.provenance, time);
   }
 
   private onEvent(event: Exclude<Event, UpstreamEvent>): void {
@@ -82,11 +72,11 @@ export class Session {
       case "disconnected":
         return this.disconnect();
       case "congestion":
-        this.congestedSinceMs = event.congested ? step.nowMs : Infinity;
+        this.agenda.congestedSinceMs = event.congested ? step.nowMs : Infinity;
         return;
       case "envoyStarted":
         this.disconnect();
-        this.provenance.reset();
+        this.transitions.provenance.reset();
         return client.restart();
       case "loaded":
         return this.onLoaded(event.state);
@@ -98,11 +88,11 @@ export class Session {
         this.health = { failure: event.failure };
         return link.stream?.reportHealth(this.health);
       case "wasmRecovered":
-        return this.resync("wasm", "a Wasm module can be fetched again");
+        return this.transitions.resync("wasm", "a Wasm module can be fetched again");
       case "pin":
-        this.pin(event.pin, event.snapshot);
+        this.transitions.pin(event.pin, event.snapshot);
         // The control plane learns of a pin from a NACK, and a NACK needs a response.
-        return this.resync("pin", "a revision was pinned");
+        return this.transitions.resync("pin", "a revision was pinned");
       case "unpin":
         if (holds.standing?.kind === "pin") holds.release("an operator removed it");
         return;
@@ -133,7 +123,7 @@ export class Session {
       case "roundTripEnded":
         return this.policies.checkpointer.roundTripEnded(event.returned);
       case "failed":
-        return this.fail(event.failure);
+        return this.transitions.fail(event.failure);
     }
   }
 
@@ -151,9 +141,9 @@ export class Session {
 
   private disconnect(): void {
     if (this.state === "idle") return;
-    this.hangUp("the client's stream ended");
+    this.transitions.hangUp("the client's stream ended");
     this.parts.client.disconnect();
-    this.congestedSinceMs = Infinity;
+    this.agenda.congestedSinceMs = Infinity;
     this.state = "idle";
   }
 
@@ -164,10 +154,10 @@ export class Session {
     saved.replace(state);
     this.state = "serving";
     guard.startFrom(saved.snapshot);
-    if (this.provenance.connected(client.boot.booted, saved, this.parts.step)) this.assumeHeld();
-    if (state.pin && !holds.current) this.pin(state.pin, state.pin.snapshot);
+    if (this.transitions.provenance.connected(client.boot.booted, saved, this.parts.step)) this.assumeHeld();
+    if (state.pin && !holds.current) this.transitions.pin(state.pin, state.pin.snapshot);
     // A live NACK would start Envoy's workers, and a replay after it would serve the snapshot's policy for a moment.
-    if (saved.snapshot && saved.overlay && replay.isPossible && !holds.current) this.startReplay("overlay");
+    if (saved.snapshot && saved.overlay && replay.isPossible && !holds.current) this.transitions.startReplay("overlay");
   }
 
   /** An Envoy that outlived the last agent may hold clusters and listeners that it does not list. */
@@ -189,122 +179,9 @@ export class Session {
     if (received.change.opening && this.state === "serving") holds.typeOpened(request.typeUrl);
     const rejectsBoot = verdict?.outcome.kind === "nack" && BOOT_TYPES.includes(request.typeUrl);
     if (rejectsBoot && saved.snapshot && replay.isPossible && !holds.current) {
-      this.hangUp("the live config was rejected at start");
-      this.startReplay("rejection");
+      this.transitions.hangUp("the live config was rejected at start");
+      this.transitions.startReplay("rejection");
     }
     client.boot.review(client.subscriptions);
-  }
-
-  private pin(pin: Pin, snapshot: Snapshot): void {
-    this.leaveLiveConfig();
-    this.policies.holds.pin(pin, snapshot);
-  }
-
-  private startReplay(reason: "overlay" | "rejection"): void {
-    this.policies.replay.start(reason);
-    this.noteReplay();
-  }
-
-  private noteReplay(): void {
-    this.policies.checkpointer.forgetPolicy();
-    this.provenance.replayed(this.parts.saved);
-  }
-
-  private resync(label: string, reason: string): void {
-    if (!this.parts.link.stream?.isOpen) return;
-    this.parts.step.count("resyncs", label);
-    this.hangUp(`asking for the whole config again, as ${reason}`);
-  }
-
-  private hangUp(reason: string): void {
-    this.leaveLiveConfig();
-    this.parts.link.hangUp(reason);
-  }
-
-  private fail(failure: Failure): void {
-    this.leaveLiveConfig();
-    this.policies.replay.awaitsLiveConfig = false;
-    this.parts.link.fail(failure);
-  }
-
-  private leaveLiveConfig(): void {
-    const { checkpointer, holds } = this.policies;
-    if (holds.current) return;
-    checkpointer.savePolicy(false);
-    checkpointer.stopConfirming();
-    if (this.parts.link.live) this.provenance.wentStale(this.parts.step);
-  }
-
-  private advance(): void {
-    const { link } = this.parts;
-    this.advanceHold();
-    if (this.state !== "serving") return;
-    this.policies.replay.review();
-    if (link.stream) this.advanceStream(link.stream);
-    else this.advanceOffline();
-    if (!this.policies.holds.current) this.policies.checkpointer.savePolicy(link.live !== undefined);
-  }
-
-  private advanceHold(): void {
-    const { step } = this.parts;
-    const { holds, guard, checkpointer } = this.policies;
-    if (holds.hasExpired()) {
-      if (holds.standing?.kind === "pin") step.emit({ kind: "forgetPin" });
-      else guard.acceptLoss();
-      holds.release("its time ran out");
-    }
-    const hold = holds.current;
-    if (!hold) return;
-    checkpointer.stopConfirming();
-    checkpointer.forgetPolicy();
-    if (this.state === "serving") holds.advance();
-    if (!holds.advanceRelease(checkpointer.configArrivedMs)) return;
-    this.provenance.released(hold);
-    this.resync("release", "a hold ended");
-  }
-
-  private advanceStream(stream: Upstream): void {
-    const { step, link } = this.parts;
-    const failure = link.checkDeadlines() ?? this.impatience(stream);
-    if (failure) return this.fail(failure);
-    if (step.due(this.congestedSinceMs + CONGESTION_MS)) {
-      step.log(
-        "warn",
-        `the client has not kept up for ${formatDuration(CONGESTION_MS)}; pausing its config until it has`,
-      );
-      return this.hangUp("the client is not reading its config");
-    }
-    stream.advance();
-    if (link.live && !this.policies.holds.current) this.advanceLive(stream);
-  }
-
-  /** Gives up on a stream when the snapshot would serve the client better than waiting. */
-  private impatience({ liveSinceMs }: Upstream): Failure | undefined {
-    const { replay, holds } = this.policies;
-    if (holds.current) return undefined;
-    if (liveSinceMs === undefined)
-      return replay.hasLostPatience() ? this.parts.link.impatience(PATIENCE_MS) : undefined;
-    const detail = `it left a request unanswered for ${formatDuration(STALL_MS)}`;
-    return replay.hasStalled(liveSinceMs) ? { cause: "silent", detail, refusal: false } : undefined;
-  }
-
-  private advanceLive(stream: Upstream): void {
-    const { client, rejections } = this.parts;
-    if (rejections.takeDueResync()) return this.resync("rejection", "a rejection may be over");
-    const checkpoint = this.policies.checkpointer.advance(stream);
-    if (!checkpoint) return;
-    // It has judged all that there is, so no replay could improve on that.
-    client.boot.finish();
-    if (!rejections.freezeSnapshot) rejections.allAccepted();
-    this.policies.guard.reviewCheckpoint(checkpoint, !rejections.freezeSnapshot);
-  }
-
-  private advanceOffline(): void {
-    const { link } = this.parts;
-    const { replay, holds } = this.policies;
-    // Live beats saved: the control plane gets its chance first, and then each fallback.
-    const hasHadItsChance = link.isMidRound ? replay.hasLostPatience() : link.hasFailed;
-    if (!holds.current && (hasHadItsChance || replay.unfinished) && replay.serve()) this.noteReplay();
-    if (this.congestedSinceMs === Infinity && !replay.holdsBackDial()) link.dialIfDue(this.node);
   }
 }

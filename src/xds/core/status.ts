@@ -2,48 +2,13 @@ import type { XdsStatus } from "../../admin/agent-status.ts";
 import { NDS, shortTypeName } from "../../wire/type-urls.ts";
 import type { Hold } from "./holds.ts";
 import type { Parts } from "./parts.ts";
-import type { Policies } from "./relay.ts";
+import type { Policies } from "./policies.ts";
+import type { Provenance } from "./provenance.ts";
 import { AWAITED_NAMED_TYPES, CACHED_TYPES } from "./resource-types.ts";
-import type { Saved } from "./saved.ts";
 import type { Time } from "./step.ts";
 
 const MOST_NAMES_SHOWN = 10;
 const DENIED = "the control plane denied this workload its config (permission-denied), so saved config is not served";
-
-/** Where the client's config came from, for the times when it is neither live nor held. */
-export class Provenance {
-  source: "none" | "stale" | "saved" = "none";
-  /** In wall time. */
-  confirmedAtMs = 0;
-
-  reset(): void {
-    this.source = "none";
-  }
-
-  /** Says whether the client has config that it did not get from this agent. */
-  connected(booted: boolean, saved: Saved, { wallMs }: Time): boolean {
-    if (!booted) this.reset();
-    if (!booted || this.source !== "none") return false;
-    this.source = "stale";
-    this.confirmedAtMs = saved.confirmedAtMs || wallMs;
-    return true;
-  }
-
-  wentStale({ wallMs }: Time): void {
-    this.source = "stale";
-    this.confirmedAtMs = wallMs;
-  }
-
-  replayed({ confirmedAtMs }: Saved): void {
-    this.source = "saved";
-    this.confirmedAtMs = confirmedAtMs;
-  }
-
-  released({ sinceMs }: Hold): void {
-    this.source = "saved";
-    this.confirmedAtMs = sinceMs;
-  }
-}
 
 function seconds(durationMs: number): number {
   return Math.max(0, Math.round(durationMs / 1000));
