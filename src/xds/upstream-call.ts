@@ -190,9 +190,11 @@ export class UpstreamCall {
   }
 
   private close(): void {
+    const { call, channel } = this;
+    // Closing calls the channel's watcher at once, and watching a closed channel again would throw.
+    this.call = this.channel = undefined;
     this.cancelTimer?.();
-    this.call?.removeAllListeners("status").removeAllListeners("data").cancel();
-    this.channel?.close();
-    this.call = undefined;
+    call?.removeAllListeners("status").removeAllListeners("data").cancel();
+    channel?.close();
   }
 }

@@ -47,6 +47,7 @@ export class Capture {
   policy(): Types | undefined {
     const types = this.judgedSets([...CACHED_TYPES, ...this.options.agentTypes]);
     if (this.options.proxyless) return this.client.judgedTypes.has(LDS) ? types : undefined;
+    for (const typeUrl of [RDS, ECDS]) this.addSaved(types, typeUrl);
     if (!this.isSettled(types, LDS, [RDS, ECDS])) return undefined;
     if (this.isSettled(types, CDS, [EDS])) return types;
     if (!this.saved.latest(CDS)) return undefined;
@@ -68,6 +69,14 @@ export class Capture {
     ];
     const secretNames = [...(types.get(SDS)?.resources.keys() ?? [])];
     return { key: this.options.key, takenAtMs, controlPlane, types, secretNames, files: [...new Set(files)] };
+  }
+
+  /** An Envoy that outlived the last agent has names that this one has yet to be sent. */
+  private addSaved(types: Types, typeUrl: string): void {
+    const [subscription, saved] = [this.client.subscriptions.get(typeUrl), this.saved.latest(typeUrl)];
+    if (!subscription || !saved || this.offer.find(typeUrl)) return;
+    const held = [...subscription.names].filter((name) => !subscription.awaitedNames.has(name));
+    types.set(typeUrl, { ...saved, resources: pick(held, (name) => saved.resources.get(name)) });
   }
 
   /** Until the client has judged the parent type, its subscriptions may not yet be those that the parent needs. */

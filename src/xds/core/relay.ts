@@ -1,11 +1,20 @@
 import { CDS, ECDS, NDS } from "../../wire/type-urls.ts";
 import type { Received } from "./client.ts";
-import type { Undo } from "./ledger.ts";
+import type { Entry, Undo } from "./ledger.ts";
 import type { Receipt, Resources, Response, Verdict } from "./messages.ts";
 import type { Parts } from "./parts.ts";
 import type { Policies } from "./policies.ts";
 import { CONFIG_TYPES, isSaved } from "./resource-types.ts";
+import type { Subscription } from "./subscription.ts";
 import type { Upstream } from "./upstream.ts";
+
+/**
+ * Whether a NACK may be about something that no longer matters: one verdict on several responses carries the error
+ * of any of them, and the client also rejects a bad resource that it has just let go.
+ */
+function mayBeOver({ wildcard, names }: Subscription, settled: readonly Entry[]): boolean {
+  return settled.length > 1 || (!wildcard && settled.some((entry) => entry.names.some((name) => !names.has(name))));
+}
 
 /** Carries responses down and verdicts up ("One for one" and "Real verdicts" in docs/ads-proxy.md). */
 export class Relay {
@@ -70,8 +79,7 @@ export class Relay {
     const entry = settled.findLast(({ receipt }) => receipt && receipt.streamId === link.stream?.id);
     if (outcome.kind === "nack") {
       rejections.rejected(typeUrl, outcome.error.message, entry !== undefined);
-      // One verdict on several responses carries the error of any of them, though the last may have been good.
-      if (settled.length > 1) rejections.doubt(typeUrl);
+      if (mayBeOver(subscription, settled)) rejections.doubt(typeUrl);
       this.policies.replay.rejected(typeUrl, settled, outcome.error.message);
     }
     if (!entry?.receipt) return undefined;

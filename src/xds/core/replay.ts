@@ -18,7 +18,7 @@ export type ReplayReason = "outage" | "rejection" | "overlay";
 const REASONS: Readonly<Record<ReplayReason, string>> = {
   outage: "the control plane is not answering",
   rejection: "the live config was rejected at start",
-  overlay: "it has changes that no checkpoint confirmed",
+  overlay: "it was saved during a rejection or an unfinished push; live config follows",
 };
 
 /** Gives saved config to a client that the control plane cannot serve. */
