@@ -2,7 +2,9 @@
 import { chmod, readdir, writeFile } from "node:fs/promises";
 import path from "node:path";
 import { build } from "esbuild";
+import { removeCodeCaches, writeCodeCache } from "./code-cache.mjs";
 import { envoyDescriptorForEsbuild } from "./envoy-descriptor.mjs";
+import { releaseLastMessage } from "./grpc-patch.mjs";
 import { thirdPartyNotices } from "./notices.mjs";
 import { rawImports } from "./raw-imports.mjs";
 
@@ -15,6 +17,7 @@ async function commandEntryPoints() {
     .map((file) => ({ in: `src/cli/${file}`, out: `commands/${path.basename(file, ".ts")}` }));
 }
 
+await removeCodeCaches(path.join(root, "dist/commands"));
 const { metafile } = await build({
   absWorkingDir: root,
   entryPoints: [{ in: "src/main.ts", out: "holdfast" }, ...(await commandEntryPoints())],
@@ -24,10 +27,15 @@ const { metafile } = await build({
   platform: "node",
   target: "node20.19",
   format: "cjs",
+  // grpc-js loads it only to serve channelz or load reports, which we never do.
+  external: ["@grpc/proto-loader"],
+  // A real `import()` would load Node's ES module machinery, and does not work under a code cache.
+  supported: { "dynamic-import": false },
   minify: true,
   metafile: true,
-  plugins: [rawImports, envoyDescriptorForEsbuild],
+  plugins: [rawImports, releaseLastMessage, envoyDescriptorForEsbuild],
   logLevel: "warning",
 });
+await writeCodeCache(root, path.join(root, "dist/commands/proxy.cjs"));
 await chmod(path.join(root, "dist/holdfast.cjs"), 0o755);
 await writeFile(path.join(root, "dist/THIRD-PARTY-NOTICES.txt"), await thirdPartyNotices(root, [metafile]));

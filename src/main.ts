@@ -1,7 +1,8 @@
 #!/usr/bin/env node
-import { createRequire } from "node:module";
+import { join } from "node:path";
 import { EXIT_FAILURE } from "./base/errors.ts";
 import { nearestName } from "./base/text.ts";
+import { loadBundle } from "./cli/support/bundle.ts";
 import { ALIASES, COMMANDS } from "./cli/support/catalog.ts";
 import type { Run } from "./cli/support/command.ts";
 
@@ -34,7 +35,7 @@ async function main(args: readonly string[]): Promise<number> {
   if (typed === "help") return main([...rest, "--help"]);
   const name = ALIASES.get(typed) ?? typed;
   if (!Object.hasOwn(COMMANDS, name)) return refuseUnknown(typed);
-  const { run } = createRequire(__filename)(`./commands/${name}.cjs`) as { run: Run };
+  const { run } = loadBundle<{ run: Run }>(join(__dirname, "commands", `${name}.cjs`)).exports;
   return run(rest);
 }
 
