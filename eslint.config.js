@@ -19,8 +19,9 @@ const FOUNDATIONS = ["snapshot", "admin", "config", "state", "wire", "pki", "bas
 
 /** Imports point down: entry points, then features, then foundations. See docs/architecture.md. */
 function mayNotImport(folder, others) {
-  const regex = `^(\\.\\./)+((${others.join("|")})/|agent\\.ts$|main\\.ts$)`;
-  const message = "Imports point down the tiers, and features do not import each other. Wire them in src/agent.ts.";
+  const regex = `^(\\.\\./)+((${others.join("|")})/|agent(-services)?\\.ts$|main\\.ts$)`;
+  const message =
+    "Imports point down the tiers, and features do not import each other. Wire them in src/agent-services.ts.";
   return {
     files: [`src/${folder}/**`],
     rules: { "no-restricted-imports": ["error", { patterns: [{ regex, message }] }] },

@@ -1,7 +1,15 @@
-import { mkdir, rm } from "node:fs/promises";
-import { connect } from "node:net";
+import { once } from "node:events";
+import { chmod, mkdir, rm } from "node:fs/promises";
+import { connect, createServer, type Socket } from "node:net";
 import { dirname } from "node:path";
 import { AgentError, describeError } from "./errors.ts";
+import type { Service } from "./scope.ts";
+
+/** A Unix socket whose callers wait until somebody is there to serve them. */
+export interface SocketListener extends Service {
+  /** Gives `accept` each connection, unread, starting with those that are waiting. */
+  handOver(accept: (connection: Socket) => void): void;
+}
 
 /** Whether a process accepts connections on the socket. */
 export function isSocketLive(path: string): Promise<boolean> {
@@ -12,6 +20,13 @@ export function isSocketLive(path: string): Promise<boolean> {
       socket.destroy();
       resolve(true);
     });
+  });
+}
+
+function unusable(path: string, cause: unknown): AgentError {
+  return new AgentError("SOCKET_UNUSABLE", `cannot make the socket ${path}: ${describeError(cause)}`, {
+    remedy: `Mount a writable volume at ${dirname(path)}, or start the agent in a directory that it can write.`,
+    cause,
   });
 }
 
@@ -26,9 +41,34 @@ export async function claimSocketPath(path: string): Promise<void> {
     await mkdir(dirname(path), { recursive: true, mode: 0o750 });
     await rm(path, { force: true });
   } catch (cause) {
-    throw new AgentError("SOCKET_UNUSABLE", `cannot make the socket ${path}: ${describeError(cause)}`, {
-      remedy: `Mount a writable volume at ${dirname(path)}, or start the agent in a directory that it can write.`,
-      cause,
-    });
+    throw unusable(path, cause);
   }
+}
+
+/** Any user of the Pod may open the socket, as with pilot-agent. */
+export async function listenOnSocket(path: string): Promise<SocketListener> {
+  const waiting: Socket[] = [];
+  let accept = (connection: Socket): void => void waiting.push(connection);
+  const server = createServer({ pauseOnConnect: true }, (connection) => accept(connection));
+  await claimSocketPath(path);
+  try {
+    await once(server.listen({ path }), "listening");
+    await chmod(path, 0o666);
+  } catch (cause) {
+    server.close();
+    throw unusable(path, cause);
+  }
+  // A caller that could not be accepted, as when descriptors run out, dials again.
+  server.on("error", () => undefined);
+  return {
+    handOver(next) {
+      accept = next;
+      for (const connection of waiting.splice(0)) next(connection);
+    },
+    stop() {
+      server.close();
+      for (const connection of waiting.splice(0)) connection.destroy();
+      return Promise.resolve();
+    },
+  };
 }

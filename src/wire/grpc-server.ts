@@ -1,8 +1,7 @@
-import { chmod } from "node:fs/promises";
 import { Server, ServerCredentials, type MethodDefinition, type UntypedHandleCall } from "@grpc/grpc-js";
 import { AgentError } from "../base/errors.ts";
 import type { Service } from "../base/scope.ts";
-import { claimSocketPath } from "../base/unix-socket.ts";
+import { listenOnSocket, type SocketListener } from "../base/unix-socket.ts";
 
 export const unchanged = (bytes: Buffer): Buffer => bytes;
 
@@ -36,10 +35,16 @@ export function bindGrpcServer(server: Server, address: string, credentials: Ser
   });
 }
 
-/** Serves plaintext on a Unix socket that any user of the Pod may open, as pilot-agent does. */
+/** Serves plaintext. Stopping also stops the listener. */
+export function serveOn(server: Server, listener: SocketListener): Service {
+  const injector = server.createConnectionInjector(ServerCredentials.createInsecure());
+  listener.handOver((connection) => {
+    injector.injectConnection(connection);
+    connection.resume();
+  });
+  return { stop: () => listener.stop().then(() => server.forceShutdown()) };
+}
+
 export async function serveOnSocket(server: Server, path: string): Promise<Service> {
-  await claimSocketPath(path);
-  await bindGrpcServer(server, `unix:${path}`, ServerCredentials.createInsecure());
-  await chmod(path, 0o666);
-  return { stop: () => Promise.resolve(server.forceShutdown()) };
+  return serveOn(server, await listenOnSocket(path));
 }

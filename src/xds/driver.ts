@@ -239,6 +239,7 @@ export class Driver {
 
   private eventOf(streamId: number, bytes: Buffer): Event {
     this.context.metrics.response();
+    this.context.links.onResponse?.(bytes.length);
     try {
       return { kind: "response", streamId, response: readResponse(this.options.identity.key.variant, bytes) };
     } catch (error) {

@@ -2,9 +2,10 @@ import { Server, type ServerDuplexStream } from "@grpc/grpc-js";
 import type { OperatorControls, XdsStatus } from "../admin/agent-status.ts";
 import type { Runtime } from "../base/runtime.ts";
 import type { Service } from "../base/scope.ts";
+import { listenOnSocket } from "../base/unix-socket.ts";
 import type { XdsConfig } from "../config/areas/xds.ts";
 import { ADS_PATHS } from "../wire/discovery.ts";
-import { addMethod, serveOnSocket } from "../wire/grpc-server.ts";
+import { addMethod, serveOn } from "../wire/grpc-server.ts";
 import { AgentResources } from "./agent-resources.ts";
 import { Clients } from "./clients.ts";
 import { createControls } from "./controls.ts";
@@ -20,7 +21,7 @@ export interface XdsProxy extends Service, OperatorControls {
   status(): XdsStatus;
   /** For the WorkloadEntry. It is repeated on each new stream. */
   reportHealth(failure: string | undefined): void;
-  /** The agent has started an Envoy, which therefore holds nothing. Call it before that Envoy can connect. */
+  /** The agent has started an Envoy, which therefore holds nothing. Call it before that Envoy can be heard. */
   envoyStarted(): void;
   envoyExited(): void;
 }
@@ -54,7 +55,7 @@ export async function startXdsProxy(config: XdsConfig, links: XdsLinks, runtime:
       clients.accept(new DownstreamCall(call, variant, context.metrics));
     });
   }
-  const socket = await serveOnSocket(server, config.socketPath);
+  const socket = serveOn(server, links.listener ?? (await listenOnSocket(config.socketPath)));
   const restored = context.agentResources.restoreAll(config.nodeId);
 
   return {

@@ -1,9 +1,12 @@
+import type { SocketListener } from "../base/unix-socket.ts";
 import type { SnapshotStore } from "../snapshot/store.ts";
 import type { ExtensionRewriter } from "../wire/extension-rewriter.ts";
 import type { CredentialSource } from "../wire/link.ts";
 
 /** What the ADS proxy uses of the rest of the agent. */
 export interface XdsLinks {
+  /** The XDS socket, if it was bound beforehand. */
+  readonly listener?: SocketListener;
   readonly store: SnapshotStore;
   readonly credentials: CredentialSource;
   readonly extensions?: ExtensionRewriter;
@@ -11,6 +14,8 @@ export interface XdsLinks {
   readonly onNameTable?: (body: Uint8Array, origin: "live" | "saved") => void;
   /** Called only with `PROXY_CONFIG_XDS_AGENT`. Throwing NACKs the bundle. */
   readonly onTrustBundle?: (body: Uint8Array) => void;
+  /** With the size of each response from a control plane. */
+  readonly onResponse?: (bytes: number) => void;
   /** A stream has delivered its first response. */
   readonly onConnected: () => void;
 }

@@ -86,14 +86,18 @@ export function readResponse(variant: Variant, bytes: Buffer): Response {
   return { ...response, resources: new Map(), ...indexResources(variant, response.typeUrl, encoded), bytes };
 }
 
+/** Changes the message itself if it can. Otherwise it adds the field again, and the last of several wins. */
+function withNonce(message: Buffer, nonce: Buffer): Buffer {
+  const theirs = bytesField(message, FIELDS.response.nonce);
+  if (theirs.length !== nonce.length) return Buffer.concat([message, ...encodeField(FIELDS.response.nonce, nonce)]);
+  theirs.set(nonce);
+  return message;
+}
+
 /** What came from the control plane goes on as it came, but for the nonce. */
 export function writeResponse(variant: Variant, response: Response, nonce: string): Buffer {
   const { typeUrl, version, bytes } = response;
-  if (bytes) {
-    const ours = Buffer.from(nonce);
-    if (response.nonce !== "") return mapField(bytes, FIELDS.response.nonce, () => ours);
-    return Buffer.concat([bytes, ...encodeField(FIELDS.response.nonce, ours)]);
-  }
+  if (bytes) return withNonce(bytes, Buffer.from(nonce));
   const resources = [...response.resources].map(([name, resource]) => {
     return { name, version: resource.version, resource: { typeUrl, value: resource.body } };
   });

@@ -84,7 +84,8 @@ export class Client {
     const { typeUrl, version, resources, removed } = response;
     const subscription = this.subscriptions.get(typeUrl);
     if (!subscription) return;
-    const nonce = `${this.noncePrefix}-${++this.responses}`;
+    // As long as the control plane's, so that it can take that one's place without a copy of the whole response.
+    const nonce = `${this.noncePrefix}-${++this.responses}`.padEnd(response.nonce.length, "-");
     this.step.emit({ kind: "respond", response, nonce });
 
     const names = [...resources.keys()];

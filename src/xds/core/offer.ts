@@ -1,11 +1,7 @@
+import { shelve } from "../../snapshot/shelf.ts";
 import type { ResourceSet, StoredResource } from "../../snapshot/snapshot.ts";
 import type { Undo } from "./ledger.ts";
 import { sameResource, type Resources, type Response } from "./messages.ts";
-
-/** A slice would keep its whole message alive. */
-function copyOf({ version, body }: StoredResource): StoredResource {
-  return { version, body: new Uint8Array(body) };
-}
 
 /**
  * The latest bodies of one type. A resource or a set that did not change keeps its object, which is how the store
@@ -52,7 +48,7 @@ export class Offered {
       if (!keeps(name)) return;
       const cacheable = !response.uncacheable?.has(name);
       const known = [this.bodies.get(name), saved?.get(name)].find((other) => other && sameResource(other, resource));
-      change(name, cacheable ? (known ?? (response.bytes ? copyOf(resource) : resource)) : undefined);
+      change(name, cacheable ? (known ?? (response.bytes ? shelve(resource) : resource)) : undefined);
       if (!cacheable) this.uncacheable.add(name);
     });
     this.version = response.version;

@@ -1,0 +1,124 @@
+// Wires together all that `proxy` serves. It is loaded only once Envoy is booting, since it brings in gRPC.
+import type { AgentStatus } from "./admin/agent-status.ts";
+import { startControlSocket } from "./admin/control-socket.ts";
+import { MemoryKeeper } from "./base/memory.ts";
+import type { Runtime } from "./base/runtime.ts";
+import type { Scope } from "./base/scope.ts";
+import type { SocketListener } from "./base/unix-socket.ts";
+import { HOLDFAST_VERSION } from "./base/version.ts";
+import type { AgentConfig } from "./config/agent-config.ts";
+import { startDns } from "./dns/index.ts";
+import type { Envoy } from "./envoy/index.ts";
+import { startIdentity, type ExternalSds, type Identity } from "./identity/index.ts";
+import { page } from "./inspect/page/index.ts";
+import { openSnapshotStore } from "./snapshot/open-store.ts";
+import { packShelves } from "./snapshot/shelf.ts";
+import { openStateLocations } from "./state/open-locations.ts";
+import { startStatusServer } from "./status/index.ts";
+import { startWasm, type Wasm } from "./wasm/index.ts";
+import { startXdsProxy, type XdsProxy } from "./xds/index.ts";
+
+/** What Envoy and the app rely on. These outlive the shutdown signal, since Envoy needs them while it drains. */
+export interface Services {
+  readonly runtime: Runtime;
+  readonly locations: ReturnType<typeof openStateLocations>;
+  readonly store: Awaited<ReturnType<typeof openSnapshotStore>>;
+  readonly identity: Identity;
+  readonly dns: Awaited<ReturnType<typeof startDns>> | undefined;
+  readonly wasm: Wasm;
+  readonly xds: XdsProxy;
+}
+
+export type Tools = Omit<Runtime, "recordEvent">;
+
+export interface Sockets extends ExternalSds {
+  readonly xds: SocketListener;
+}
+
+export async function startServices(
+  config: AgentConfig,
+  sockets: Sockets,
+  tools: Tools,
+  scope: Scope,
+): Promise<Services> {
+  const memory = scope.adopt(new MemoryKeeper(packShelves, tools.clock, tools.logging("default")));
+  const locations = openStateLocations(config.state, tools);
+  const store = scope.adopt(await openSnapshotStore(config.state, locations, tools));
+  const runtime: Runtime = { ...tools, recordEvent: (kind, message) => store.recordEvent(kind, message) };
+  runtime.recordEvent("agent-start", `Holdfast ${HOLDFAST_VERSION} started`);
+
+  const identity = scope.adopt(await startIdentity(config.identity, { locations, ...sockets }, runtime));
+  const dns = config.dns && scope.adopt(await startDns(config.dns, runtime));
+  const wasm = scope.adopt(await startWasm(config.wasm, { filesInUse: () => store.filesInUse() }, runtime));
+  const xdsLinks = {
+    listener: sockets.xds,
+    store,
+    extensions: wasm,
+    credentials: identity.xdsCredentials,
+    onNameTable: dns?.setNameTable.bind(dns),
+    onTrustBundle: identity.setTrustBundle,
+    onResponse: (bytes: number) => memory.notePassing(bytes),
+    onConnected: identity.controlPlaneReturned,
+  };
+  const xds = scope.adopt(await startXdsProxy(config.xds, xdsLinks, runtime));
+  if (config.envoy) xds.envoyStarted();
+
+  const locator = {
+    configPath: config.configPath,
+    statusAddress: config.status?.localAddress,
+    adminAddress: config.envoy?.admin,
+    stateDirectory: locations.stateDirectory,
+  };
+  scope.adopt(await startControlSocket(locator, { controls: xds, store }, runtime));
+  return { runtime, locations, store, identity, dns, wasm, xds };
+}
+
+async function mergeStatus(config: AgentConfig, services: Services, envoy: Envoy | undefined): Promise<AgentStatus> {
+  await envoy?.refreshReadiness();
+  const { locations, store, identity, dns, wasm, xds } = services;
+  const parts = [xds.status(), identity.status(), dns?.status(), envoy?.status()] as const;
+  const blockers = parts.flatMap((part) => part?.blockers ?? []);
+  return {
+    ready: blockers.length === 0,
+    ...parts[0],
+    ...parts[1],
+    ...parts[2],
+    ...parts[3],
+    blockers,
+    wasmFailures: wasm.failures(),
+    saved: store.savedStatus(),
+    state: locations.status(),
+    nodeId: config.nodeId,
+    version: HOLDFAST_VERSION,
+    uptimeSeconds: Math.round(process.uptime()),
+  };
+}
+
+export async function startReporting(
+  config: AgentConfig,
+  services: Services,
+  { envoy, quit }: { envoy: Envoy | undefined; quit: () => void },
+  scope: Scope,
+): Promise<void> {
+  const { runtime, dns, xds } = services;
+  if (config.status) {
+    const links = {
+      status: () => mergeStatus(config, services, envoy),
+      quit,
+      drain: async () => envoy?.drain(),
+      nameTable: () => dns?.describeTable(),
+      page,
+    };
+    scope.adopt(await startStatusServer(config.status, links, runtime));
+  }
+  if (config.healthCheck) {
+    const { startHealthChecks } = await import("./status/health-checks.ts");
+    const envoyReady = async (): Promise<string | undefined> => {
+      await envoy?.refreshReadiness();
+      return envoy?.status().blockers[0];
+    };
+    scope.adopt(
+      await startHealthChecks(config.healthCheck, { envoyReady, report: xds.reportHealth.bind(xds) }, runtime),
+    );
+  }
+}

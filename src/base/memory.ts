@@ -1,0 +1,128 @@
+// V8's defaults suit a server that has its machine to itself, and would have every Pod hold three times what the agent
+// needs. They are changed here rather than on the command line, so that it works however the command is started.
+import { PerformanceObserver } from "node:perf_hooks";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
+import type { Cancel, Clock } from "./clock.ts";
+import { describeError } from "./errors.ts";
+import type { Logger } from "./log.ts";
+import type { Service } from "./scope.ts";
+
+/** V8 reads each of these as it goes. Others, such as those for concurrent collection, crash it if they change now. */
+const V8_FLAGS = [
+  // The young generation stays at 2 MiB rather than growing to 32, and at that size one thread collects it soonest.
+  "--semi-space-growth-factor=1",
+  "--no-parallel-scavenge",
+  // Inlining triples the memory that the compiler's threads take and never give back.
+  "--no-turbo-inlining",
+  // What is hot during start-up hardly runs again, so the optimizing compiler waits until that is over.
+  "--no-opt",
+];
+
+/** V8 pays little heed to buffers, and would let tens of megabytes of dead ones pile up. */
+const SWEEP_AFTER_BYTES = 256 * 1024;
+/** By then the message has gone on to Envoy, and its copies are dead. */
+const SWEEP_DELAY_MS = 50;
+
+/** Longer than the wait for a checkpoint, so that one shrinking serves a push and its saving. */
+const QUIET_MS = 700;
+const LONGEST_WAIT_FOR_QUIET_MS = 10_000;
+/** Shrinking costs in proportion to what is alive, so a large heap must have grown by more. */
+const LEAST_GROWTH_BYTES = 4 * 2 ** 20;
+const LEAST_GROWTH_SHARE = 0.25;
+
+function bytesInUse(): number {
+  const { heapUsed, arrayBuffers } = process.memoryUsage();
+  return heapUsed + arrayBuffers;
+}
+
+function youngCollector(): () => void {
+  setFlagsFromString("--expose-gc");
+  const collect = runInNewContext("gc") as (options: { type: "minor" }) => void;
+  return () => collect({ type: "minor" });
+}
+
+/** Unlike `gc()`, this also compacts the heap and returns its free pages. The session is in-process: no port opens. */
+async function collectAndReturnPages(): Promise<void> {
+  const session = new (await import("node:inspector/promises")).Session();
+  session.connect();
+  try {
+    await session.post("HeapProfiler.collectGarbage");
+  } finally {
+    // The answer comes from within the session, which must outlive that call.
+    setImmediate(() => session.disconnect());
+  }
+}
+
+/** Keeps the process small: frees a push's buffers as soon as it has passed, and shrinks the heap once it is quiet. */
+export class MemoryKeeper implements Service {
+  private readonly clock: Clock;
+  private readonly log: Logger;
+  private readonly compress: () => Promise<void>;
+  /** Any work of note causes a collection, so an idle agent needs no timer. */
+  private readonly observer = new PerformanceObserver(() => this.awaitQuiet());
+  private collectYoung: (() => void) | undefined;
+  private unsweptBytes = 0;
+  private aliveBytes = 0;
+  private busySinceMs: number | undefined;
+  private shrinking = false;
+  private cancelSweep: Cancel | undefined;
+  private cancelShrink: Cancel | undefined;
+
+  /** `compress` lets go of whatever can be kept in a smaller form. */
+  constructor(compress: () => Promise<void>, clock: Clock, log: Logger) {
+    this.compress = compress;
+    this.clock = clock;
+    this.log = log;
+    for (const flag of V8_FLAGS) setFlagsFromString(flag);
+    this.observer.observe({ entryTypes: ["gc"] });
+    this.awaitQuiet();
+  }
+
+  /** Buffers of this size will soon be garbage. */
+  notePassing(bytes: number): void {
+    this.unsweptBytes += bytes;
+    if (this.unsweptBytes < SWEEP_AFTER_BYTES) return;
+    this.cancelSweep ??= this.clock.after(SWEEP_DELAY_MS, () => {
+      this.cancelSweep = undefined;
+      this.unsweptBytes = 0;
+      (this.collectYoung ??= youngCollector())();
+    });
+  }
+
+  stop(): Promise<void> {
+    this.observer.disconnect();
+    this.cancelSweep?.();
+    this.cancelShrink?.();
+    return Promise.resolve();
+  }
+
+  private awaitQuiet(): void {
+    const nowMs = this.clock.monotonicMs();
+    this.busySinceMs ??= nowMs;
+    if (nowMs - this.busySinceMs > LONGEST_WAIT_FOR_QUIET_MS) return;
+    this.cancelShrink?.();
+    this.cancelShrink = this.clock.after(QUIET_MS, () => {
+      this.busySinceMs = undefined;
+      setFlagsFromString("--opt");
+      if (this.hasGrown() && !this.shrinking) void this.shrink();
+    });
+  }
+
+  private hasGrown(): boolean {
+    return bytesInUse() - this.aliveBytes > Math.max(LEAST_GROWTH_BYTES, this.aliveBytes * LEAST_GROWTH_SHARE);
+  }
+
+  private async shrink(): Promise<void> {
+    this.shrinking = true;
+    try {
+      await this.compress();
+      await collectAndReturnPages();
+    } catch (error) {
+      // A Node built without its inspector only holds more memory.
+      this.log.debug(`cannot return memory: ${describeError(error)}`);
+    }
+    this.aliveBytes = bytesInUse();
+    this.shrinking = false;
+  }
+}

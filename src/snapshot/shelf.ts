@@ -1,0 +1,116 @@
+// Config is read when it arrives and then hardly ever, and it repeats itself a great deal. So bodies are kept side by
+// side on shelves, which are compressed while the agent is quiet.
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { constants, deflateRawSync, inflateRawSync } from "node:zlib";
+import type { StoredResource } from "./snapshot.ts";
+
+/** Small enough to unpack for the sake of one resource. A large body has a shelf to itself. */
+const SHELF_BYTES = 64 * 1024;
+const SAMPLE_BYTES = 8 * 1024;
+/** What compresses worse than this is also slow to pack and unpack, and would hold up DNS. */
+const LEAST_RATIO = 4;
+
+/** Weak, so that a shelf whose resources have all been replaced is let go rather than packed. */
+const unpackedShelves = new Set<WeakRef<Shelf>>();
+let shelfBeingFilled: Shelf | undefined;
+
+function deflate(bytes: Uint8Array): Buffer {
+  return deflateRawSync(bytes, { level: constants.Z_BEST_SPEED });
+}
+
+class Shelf {
+  private length: number;
+  private unpacked: Uint8Array | undefined;
+  /** A string, which V8 can move. A long-lived buffer would keep malloc from returning the memory around it. */
+  private packed: string | undefined;
+  private readonly reference = new WeakRef(this);
+
+  constructor(bytes: Uint8Array, length: number) {
+    this.unpacked = bytes;
+    this.length = length;
+    unpackedShelves.add(this.reference);
+  }
+
+  hasRoomFor(body: Uint8Array): boolean {
+    return this.length + body.length <= this.bytes().length;
+  }
+
+  /** Gives where the body starts. */
+  add(body: Uint8Array): number {
+    const start = this.length;
+    this.bytes().set(body, start);
+    this.length += body.length;
+    return start;
+  }
+
+  bytes(): Uint8Array {
+    if (this.unpacked) return this.unpacked;
+    unpackedShelves.add(this.reference);
+    // With room to spare, zlib needs only one buffer.
+    const chunkSize = this.length + constants.Z_MIN_CHUNK;
+    return (this.unpacked = inflateRawSync(Buffer.from(this.packed ?? "", "latin1"), { chunkSize }));
+  }
+
+  pack(): void {
+    if (this.packed === undefined) {
+      const contents = this.bytes().subarray(0, this.length);
+      const sample = contents.subarray(0, SAMPLE_BYTES);
+      if (contents.length > SHELF_BYTES && deflate(sample).length * LEAST_RATIO > sample.length) return;
+      this.packed = deflate(contents).toString("latin1");
+    }
+    this.unpacked = undefined;
+  }
+}
+
+class ShelvedResource implements StoredResource {
+  readonly version: string;
+  readonly size: number;
+  private readonly shelf: Shelf;
+  private readonly start: number;
+
+  constructor({ version, body }: StoredResource, shelf: Shelf, start: number) {
+    this.version = version;
+    this.size = body.length;
+    this.shelf = shelf;
+    this.start = start;
+  }
+
+  get body(): Uint8Array {
+    return this.shelf.bytes().subarray(this.start, this.start + this.size);
+  }
+}
+
+/** The same resource, fit to be kept for long. Its body may be a slice, which would keep a whole message alive. */
+export function shelve(resource: StoredResource): StoredResource {
+  const { body } = resource;
+  if (body.length > SHELF_BYTES / 2) {
+    const isMostOfItsMessage = body.length > body.buffer.byteLength * 0.9;
+    return new ShelvedResource(resource, new Shelf(isMostOfItsMessage ? body : new Uint8Array(body), body.length), 0);
+  }
+  if (!shelfBeingFilled?.hasRoomFor(body)) shelfBeingFilled = new Shelf(new Uint8Array(SHELF_BYTES), 0);
+  return new ShelvedResource(resource, shelfBeingFilled, shelfBeingFilled.add(body));
+}
+
+/** The length of the body, without unpacking it. */
+export function bodySize(resource: StoredResource): number {
+  return resource instanceof ShelvedResource ? resource.size : resource.body.length;
+}
+
+/** Whether the bytes are equal. Different bytes may still be the same value. */
+export function sameResource(one: StoredResource, other: StoredResource): boolean {
+  if (one === other) return true;
+  return (
+    one.version === other.version && bodySize(one) === bodySize(other) && Buffer.compare(one.body, other.body) === 0
+  );
+}
+
+/** Compresses what has been shelved or read since the last call, and gives DNS and probes a turn after each shelf. */
+export async function packShelves(): Promise<void> {
+  const references = [...unpackedShelves];
+  unpackedShelves.clear();
+  shelfBeingFilled = undefined;
+  for (const reference of references) {
+    reference.deref()?.pack();
+    await nextTurn();
+  }
+}
