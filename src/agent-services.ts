@@ -117,8 +117,6 @@ export async function startReporting(
       await envoy?.refreshReadiness();
       return envoy?.status().blockers[0];
     };
-    scope.adopt(
-      await startHealthChecks(config.healthCheck, { envoyReady, report: xds.reportHealth.bind(xds) }, runtime),
-    );
+    scope.adopt(startHealthChecks(config.healthCheck, { envoyReady, report: xds.reportHealth.bind(xds) }, runtime));
   }
 }

@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { expect, test, vi } from "vitest";
 import { MemoryKeeper } from "../../../src/base/memory.ts";
 import { ManualClock, testRuntime } from "../../support/runtime.ts";
@@ -13,10 +14,12 @@ function startKeeper(t) {
 test("once it is quiet, what can be compressed is, and what was let go is collected", async (t) => {
   const { clock, compress } = startKeeper(t);
   const garbage = new WeakRef({});
+  // A weak reference holds its target until the current turn is over.
+  await nextTurn();
   expect(compress).not.toHaveBeenCalled();
   clock.advance(1000);
   expect(compress).toHaveBeenCalledOnce();
-  await expect.poll(() => garbage.deref(), { timeout: 60_000 }).toBeUndefined();
+  await expect.poll(() => garbage.deref(), { timeout: 20_000 }).toBeUndefined();
 });
 
 test("the dead buffers of a push are freed without waiting for quiet", async (t) => {
