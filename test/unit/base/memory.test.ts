@@ -1,7 +1,9 @@
-import { setImmediate as nextTurn } from "node:timers/promises";
 import { expect, test, vi } from "vitest";
 import { MemoryKeeper } from "../../../src/base/memory.ts";
 import { ManualClock, testRuntime } from "../../support/runtime.ts";
+
+const collected = vi.fn();
+const registry = new FinalizationRegistry(collected);
 
 function startKeeper(t) {
   const clock = new ManualClock();
@@ -13,13 +15,11 @@ function startKeeper(t) {
 
 test("once it is quiet, what can be compressed is, and what was let go is collected", async (t) => {
   const { clock, compress } = startKeeper(t);
-  const garbage = new WeakRef({});
-  // A weak reference holds its target until the current turn is over.
-  await nextTurn();
+  registry.register({}, "garbage");
   expect(compress).not.toHaveBeenCalled();
   clock.advance(1000);
   expect(compress).toHaveBeenCalledOnce();
-  await expect.poll(() => garbage.deref(), { timeout: 20_000 }).toBeUndefined();
+  await expect.poll(() => collected, { timeout: 20_000 }).toHaveBeenCalledWith("garbage");
 });
 
 test("the dead buffers of a push are freed without waiting for quiet", async (t) => {
