@@ -7,7 +7,7 @@ import type { DestinationRule } from "./destination-rules.ts";
 import { SERVICE_NAME_LABEL, type Mesh } from "./mesh.ts";
 import { formatLabels, hostMatches, qualifyHost, selects } from "./names.ts";
 import { endpointsMatching, mayBeHttp, type Service, type ServicePort } from "./service.ts";
-import { visibleServices } from "./view.ts";
+import { visibleService } from "./view.ts";
 import { appliesToSidecars, destinationsInUse, type VirtualService } from "./virtual-services.ts";
 
 type Verdict = Pick<Finding, "level" | "message"> & { readonly field: string };
@@ -16,7 +16,6 @@ const DEFAULT_HTTP_PORT = 80;
 
 /** Judges each object as a caller in its own namespace would meet it. */
 class Analysis {
-  private readonly servicesByViewer = new Map<string, ReadonlyMap<string, Service>>();
   /** Empty subsets that a route leads to, which are reported there. */
   private readonly routedSubsets = new Set<string>();
   private readonly config: Config;
@@ -34,17 +33,10 @@ class Analysis {
     return [...ofRoutes, ...[...this.config.objects.values()].flatMap((located) => this.checkObject(located))];
   }
 
-  private servicesFor(viewer: string): ReadonlyMap<string, Service> {
-    const services = this.servicesByViewer.get(viewer) ?? visibleServices(this.mesh, viewer);
-    this.servicesByViewer.set(viewer, services);
-    return services;
-  }
-
   private servicesMatching(viewer: string, pattern: string): Service[] {
-    const services = this.servicesFor(viewer);
-    if (pattern.startsWith("*")) return [...services.values()].filter(({ host }) => hostMatches(pattern, host));
-    const service = services.get(pattern);
-    return service ? [service] : [];
+    const candidates = pattern.startsWith("*") ? [...this.mesh.servicesByHost.keys()] : [pattern];
+    const hosts = candidates.filter((host) => hostMatches(pattern, host));
+    return hosts.flatMap((host) => visibleService(this.mesh, viewer, host) ?? []);
   }
 
   private place(source: ObjectName, path: FieldPath): Place {
@@ -76,7 +68,7 @@ class Analysis {
     calledPort: number,
   ): Verdict | undefined {
     const { host, subset } = destination;
-    const service = this.servicesFor(viewer).get(host);
+    const service = visibleService(this.mesh, viewer, host);
     if (!service) {
       const message = `no service is named ${host}. Correct the host, or declare it in a Service or a ServiceEntry.`;
       return { level: "NC", field: "host", message };

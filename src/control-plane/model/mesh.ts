@@ -15,6 +15,7 @@ export interface Mesh {
   readonly meshConfig: MeshConfig;
   /** Kubernetes Services first, then by age. A host appears once for each namespace that declares it. */
   readonly services: readonly Service[];
+  readonly servicesByHost: ReadonlyMap<string, readonly Service[]>;
   readonly workloads: WorkloadIndex;
   readonly destinationRules: DestinationRules;
   /** Oldest first, as are the sidecars. */
@@ -54,9 +55,11 @@ export function buildMesh({ objects, meshConfig }: Config, domain: string): Mesh
     ...all("Pod").map(workloadOfPod),
     ...all("WorkloadEntry").map(({ name, namespace, spec, labels }) => workloadOfSpec(name, namespace, spec, labels)),
   ]);
+  const services = buildServices(all, workloads, domain);
   return {
     meshConfig,
-    services: buildServices(all, workloads, domain),
+    services,
+    servicesByHost: groupBy(services, ({ host }) => host),
     workloads,
     destinationRules: new DestinationRules(all("DestinationRule"), meshConfig.rootNamespace, domain),
     virtualServices: all("VirtualService")

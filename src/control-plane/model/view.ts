@@ -55,11 +55,10 @@ function oneForEachHost(services: readonly Service[], viewer: string): Map<strin
   return byHost;
 }
 
-export function visibleServices(mesh: Mesh, viewer: string): Map<string, Service> {
-  return oneForEachHost(
-    mesh.services.filter((service) => isVisibleFrom(viewer, service)),
-    viewer,
-  );
+/** The service that a host stands for in the viewer's namespace. */
+export function visibleService(mesh: Mesh, viewer: string, host: string): Service | undefined {
+  const visible = (mesh.servicesByHost.get(host) ?? []).filter((service) => isVisibleFrom(viewer, service));
+  return oneForEachHost(visible, viewer).get(host);
 }
 
 /** The viewer's own namespace comes first. */
@@ -97,10 +96,8 @@ function withPortsOf(known: Service, other: Service): Service {
 }
 
 function routeTargets(mesh: Mesh, viewer: string, routing: readonly VirtualService[]): Service[] {
-  if (routing.length === 0) return [];
-  const visible = visibleServices(mesh, viewer);
   const destinations = routing.flatMap(({ rules }) => rules).flatMap(({ route = [] }) => route);
-  return destinations.flatMap(({ destination }) => visible.get(destination.host) ?? []);
+  return destinations.flatMap(({ destination }) => visibleService(mesh, viewer, destination.host) ?? []);
 }
 
 export function viewOf(mesh: Mesh, node: Proxy): View {
