@@ -6,6 +6,8 @@ import { isError, type Finding } from "./finding.ts";
 import type { Validated } from "./validate.ts";
 
 const MOST_MEBIBYTES = 32;
+/** `kubectl get ... > file` empties the file long before it writes, and for good if it fails. */
+const EMPTIED = "the file has become empty. If that is meant, write a comment in it.";
 
 type Parse<Content> = (file: string, text: string) => Validated<Content>;
 
@@ -36,6 +38,7 @@ export class TrackedFile<Content> {
     try {
       const bytes = readBytes(this.file);
       if (this.bytes?.equals(bytes)) return;
+      if (bytes.length === 0 && this.content !== undefined) throw new UnreadableText(EMPTIED);
       const { value, findings } = this.parse(this.file, decodeText(bytes));
       this.bytes = bytes;
       this.findings = findings;

@@ -18,15 +18,20 @@ function describeValue(value: unknown): string {
   return isRecord(value) ? "a mapping" : JSON.stringify(value).slice(0, 80);
 }
 
+function quotingHint(expected: string, found: unknown): string {
+  if (expected === "string") return typeof found === "object" ? "" : " Put it in quotes.";
+  const unquotedType = expected === "boolean" ? /^(true|false)$/ : /^[\d.]+$/;
+  const isScalar = ["boolean", "number", "int"].includes(expected);
+  return isScalar && typeof found === "string" && unquotedType.test(found) ? " Remove the quotes." : "";
+}
+
 function describeIssue(issue: z.core.$ZodIssue): string {
   if (issue.code === "custom") return issue.message;
   if (issue.input === undefined) return "this field is missing. Add it.";
   const found = `found ${describeValue(issue.input)}`;
   switch (issue.code) {
-    case "invalid_type": {
-      const needsQuotes = issue.expected === "string" && typeof issue.input !== "object";
-      return `expected ${TYPE_NAMES[issue.expected] ?? issue.expected}, ${found}.${needsQuotes ? " Put it in quotes." : ""}`;
-    }
+    case "invalid_type":
+      return `expected ${TYPE_NAMES[issue.expected] ?? issue.expected}, ${found}.${quotingHint(issue.expected, issue.input)}`;
     case "invalid_value":
       return `expected one of ${issue.values.join(", ")}, ${found}.`;
     case "too_small":

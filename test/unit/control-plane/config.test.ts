@@ -91,6 +91,7 @@ describe("a mistake is reported with its line and field", () => {
       /uri.regex: expected a regular expression in RE2/,
     ],
     [virtualService({ route, headers: { request: { set: { off: "50%" } } } }), /Write %% for a percent sign/],
+    [virtualService({ route, retries: { attempts: "3" } }), /expected a number, found "3". Remove the quotes.$/],
     [virtualService({ match: [{ port: 80 }] }), /the rule does nothing/],
     [
       dump(istio("ServiceEntry", "db", { hosts: ["db.test"], resolution: "STATIC", endpoints: [{ address: "db" }] })),
@@ -167,6 +168,9 @@ test("a broken file keeps its last valid content until it is mended or removed",
 
   writeFiles(directory, { "a.yaml": RULE.replace("name: v1", "name: [") });
   expect(read()).toMatchObject({ ids: both, lines: [expect.stringContaining("error")] });
+
+  truncateSync(join(directory, "a.yaml"));
+  expect(read()).toMatchObject({ ids: both, lines: [expect.stringContaining("has become empty")] });
 
   writeFiles(directory, { ".a.tmp": RULE.replace("name: v1", "name: v9") });
   renameSync(join(directory, ".a.tmp"), join(directory, "a.yaml"));
