@@ -36,6 +36,8 @@ export interface Entrance {
   readonly protocol: Protocol;
   readonly mtls: MtlsMode;
   readonly cluster: string;
+  /** The `host:port` that callers know it by, which names its spans. */
+  readonly calledAs?: string;
 }
 
 /** One sort of connection that an entrance takes. */
@@ -64,14 +66,18 @@ function arrivalsAt({ protocol, mtls }: Entrance): Arrival[] {
   return arrivals;
 }
 
-function httpToApp({ number = 0, cluster }: Entrance, statPrefix: string, log: AccessLogSettings): ProtoJson {
+function httpToApp(
+  { number = 0, cluster, calledAs = `:${number}` }: Entrance,
+  statPrefix: string,
+  log: AccessLogSettings,
+): ProtoJson {
   const route = {
     cluster,
     timeout: "0s",
     retry_policy: { retry_on: "reset-before-request", num_retries: 2 },
     max_stream_duration: { max_stream_duration: "0s", grpc_timeout_header_max: "0s" },
   };
-  const routes = [{ name: "default", match: { prefix: "/" }, route }];
+  const routes = [{ name: "default", match: { prefix: "/" }, route, decorator: { operation: `${calledAs}/*` } }];
   const virtual_hosts = [{ name: `inbound|http|${number}`, domains: ["*"], routes }];
   return httpProxy(statPrefix, log, {
     route_config: { name: cluster, virtual_hosts, validate_clusters: false },
@@ -117,8 +123,8 @@ function inspectors(general: Entrance, ports: readonly Entrance[]): ProtoJson[] 
   });
 }
 
-export function entranceOf({ number, protocol, mtls }: InboundPort): Entrance {
-  return { number, protocol, mtls, cluster: inboundClusterName(number) };
+export function entranceOf({ number, protocol, mtls, calledAs }: InboundPort): Entrance {
+  return { number, protocol, mtls, calledAs, cluster: inboundClusterName(number) };
 }
 
 export interface CapturedEntrances {

@@ -9,6 +9,7 @@ import {
   istioMetadata,
   PASSTHROUGH,
   socketAddress,
+  sourcePath,
   statName,
 } from "./pieces.ts";
 import { connectionLimits, httpOptions } from "./traffic-policy.ts";
@@ -19,6 +20,8 @@ export interface LocalSettings {
 }
 
 const ORIGINAL_DESTINATION = { type: "ORIGINAL_DST", lb_policy: "CLUSTER_PROVIDED" };
+/** The workload's address never changes, so Envoy need not forget it, and its connections, when it is idle. */
+const OWN_ADDRESS = { ...ORIGINAL_DESTINATION, cleanup_interval: "9223372035s" };
 
 /** The capture rules let traffic from this address through to the app. */
 function fromInboundAddress(isIpv6: boolean): ProtoJson {
@@ -47,17 +50,17 @@ function fixedDestination(name: string, app: NonNullable<InboundPort["app"]>): P
 }
 
 export function encodeInboundCluster({ port, isIpv6, connectTimeout }: LocalSettings & { port: InboundPort }): Buffer {
-  const { number, protocol, app, service, connectionPool } = port;
+  const { number, protocol, app, services, source, connectionPool } = port;
   const name = inboundClusterName(number);
   return encodeResource(CDS, {
     name,
     alt_stat_name: statName(name),
-    ...(app ? fixedDestination(name, app) : { ...ORIGINAL_DESTINATION, ...fromInboundAddress(isIpv6) }),
+    ...(app ? fixedDestination(name, app) : { ...OWN_ADDRESS, ...fromInboundAddress(isIpv6) }),
     ...connectionLimits(connectionPool, connectTimeout),
     typed_extension_protocol_options: httpOptions(protocol, {
       // An upgrade is for the hop between sidecars. The app gets the protocol that its port declares.
       connectionPool: { ...connectionPool, http: { ...connectionPool?.http, h2UpgradePolicy: undefined } },
     }),
-    metadata: service && istioMetadata({ services: [service] }),
+    metadata: services.length > 0 ? istioMetadata({ services, config: source && sourcePath(source) }) : undefined,
   });
 }

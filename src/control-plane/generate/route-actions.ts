@@ -10,6 +10,8 @@ import { hashPolicy } from "./traffic-policy.ts";
 
 export interface Target {
   readonly cluster: string;
+  /** `host:port`. */
+  readonly service: string;
   readonly weight: number;
   readonly headers: HeaderChanges | undefined;
   readonly hash: ConsistentHash | undefined;
@@ -88,16 +90,22 @@ function weightedCluster({ cluster: name, weight, headers }: Target): ProtoJson 
   return { name, weight, ...headerFields(headers), host_rewrite_literal: authorityOf(headers) };
 }
 
-function forwarding({ rule, targets }: PlannedRoute): ProtoJson {
+const onlyTarget = ({ rule, targets }: PlannedRoute): Target | undefined =>
+  rule.route?.length === 1 ? targets[0] : undefined;
+
+function forwarding(planned: PlannedRoute): ProtoJson {
+  const { rule, targets, source } = planned;
   const { rewrite, timeout = "0s" } = rule;
-  const only = rule.route?.length === 1 ? targets[0] : undefined;
+  const only = onlyTarget(planned);
+  // istiod retries on the same endpoint only for a route that a VirtualService wrote.
+  const isSticky = source !== undefined && only?.hash !== undefined;
   const byRegex = rewrite?.uriRegexRewrite;
   const route = {
     cluster: only?.cluster,
     weighted_clusters: only ? undefined : { clusters: targets.map(weightedCluster) },
     timeout,
     max_grpc_timeout: timeout,
-    retry_policy: retryPolicy(rule.retries, only?.hash !== undefined),
+    retry_policy: retryPolicy(rule.retries, isSticky),
     prefix_rewrite: rewrite?.uri,
     regex_rewrite: byRegex && { pattern: { regex: byRegex.match }, substitution: byRegex.rewrite },
     host_rewrite_literal: authorityOf(only?.headers) ?? (rewrite?.authority || authorityOf(rule.headers)),
@@ -137,12 +145,20 @@ function faultFilter({ delay, abort }: NonNullable<HttpRule["fault"]>): ProtoJso
   return { "envoy.filters.http.fault": config };
 }
 
+/** The name of the route's spans, which Envoy also sends on in `x-envoy-decorator-operation`. */
+function operationName(planned: PlannedRoute): string {
+  const { exact, regex, prefix = "/" } = planned.match?.uri ?? {};
+  const target = onlyTarget(planned)?.service ?? `${planned.source?.name}:${planned.port}`;
+  return target + (exact ?? regex ?? `${prefix}*`);
+}
+
 export function buildRoute(planned: PlannedRoute): ProtoJson {
   const { rule, match, source } = planned;
   return {
     name: match?.name ? `${rule.name}.${match.name}` : rule.name,
     match: routeMatch(match),
     ...action(planned),
+    decorator: { operation: operationName(planned) },
     typed_per_filter_config: rule.fault && faultFilter(rule.fault),
     metadata: source && istioMetadata({ config: sourcePath(source) }),
   };

@@ -52,7 +52,8 @@ function planTarget(view: View, { destination, weight, headers }: WeightedDestin
   const subset = rule?.subsets.find(({ name }) => name === destination.subset);
   const hash = policyFor(rule, port, subset).loadBalancer?.consistentHash;
   // Whether that cluster exists is not asked. istiod does not ask either, and the request fails with NC.
-  return { cluster: outboundClusterName(destination.host, port, destination.subset), weight, headers, hash };
+  const cluster = outboundClusterName(destination.host, port, destination.subset);
+  return { cluster, service: `${destination.host}:${port}`, weight, headers, hash };
 }
 
 function planRoutes(view: View, entries: readonly RuleEntry[], port: number, from?: VirtualService): PlannedRoute[] {

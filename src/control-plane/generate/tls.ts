@@ -4,15 +4,16 @@ import { extension } from "./pieces.ts";
 
 const TLS_VERSIONS = { tls_minimum_protocol_version: "TLSv1_2", tls_maximum_protocol_version: "TLSv1_3" };
 
-/** A secret from the agent's SDS socket. */
+/** A secret from the agent's SDS socket. Envoy waits for ever for the mesh's own, but not for a file that is missing. */
 function secret(name: string): ProtoJson {
+  const initial_fetch_timeout = name.startsWith("file-") ? undefined : "0s";
   const api_config_source = {
     api_type: "GRPC",
     grpc_services: [{ envoy_grpc: { cluster_name: "sds-grpc" } }],
     set_node_on_first_message_only: true,
     transport_api_version: "V3",
   };
-  return { name, sds_config: { api_config_source, initial_fetch_timeout: "0s", resource_api_version: "V3" } };
+  return { name, sds_config: { api_config_source, initial_fetch_timeout, resource_api_version: "V3" } };
 }
 
 function verifiedBy(rootSecret: string, names: readonly ProtoJson[]): ProtoJson {

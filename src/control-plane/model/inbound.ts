@@ -1,9 +1,10 @@
 // The ports on which a sidecar takes calls for its workload.
 import { parseHostPort, type HostPort } from "../../base/address.ts";
+import type { ObjectName } from "../config/objects.ts";
 import type { PortPolicy } from "../config/schema/destination-rule.ts";
 import type { IngressSpec } from "../config/schema/workload-policy.ts";
 import { policyFor } from "./destination-rules.ts";
-import { selects } from "./names.ts";
+import { groupBy, selects } from "./names.ts";
 import type { MtlsMode } from "./peer-authentications.ts";
 import { loopbackOf, type Proxy } from "./proxy.ts";
 import { protocolNamed, type Protocol, type Service, type ServicePort } from "./service.ts";
@@ -17,7 +18,12 @@ export interface InboundPort {
   readonly bind?: string;
   /** Where the app is: an address or a socket's path. Absent for the address that the caller used. */
   readonly app?: HostPort | string;
-  readonly service?: Pick<Service, "host" | "name" | "namespace">;
+  /** Those that lead to it, oldest first. The oldest decides the protocol and the fields below. */
+  readonly services: readonly Pick<Service, "host" | "name" | "namespace">[];
+  /** `host:port`, with the service's port. */
+  readonly calledAs?: string;
+  /** The DestinationRule that gives the connection pool. */
+  readonly source?: ObjectName;
   readonly connectionPool?: PortPolicy["connectionPool"];
 }
 
@@ -41,12 +47,15 @@ function portsOfServices({ mesh, proxy }: View): InboundPort[] {
     service.ports.flatMap((port) => {
       const number = ownPortNumber(proxy, service, port);
       if (number === undefined) return [];
+      const rule = mesh.destinationRules.find(proxy, service);
       return {
         number,
         protocol: port.protocol,
         mtls: mesh.peerAuthentications.mode(proxy, number),
-        service: { host: service.host, name: service.name, namespace: service.namespace },
-        connectionPool: policyFor(mesh.destinationRules.find(proxy, service), port.number).connectionPool,
+        services: [{ host: service.host, name: service.name, namespace: service.namespace }],
+        calledAs: `${service.host}:${port.number}`,
+        source: rule?.sources[0],
+        connectionPool: policyFor(rule, port.number).connectionPool,
       };
     }),
   );
@@ -66,7 +75,13 @@ function portOfIngress({ mesh, proxy }: View, { port, bind, captureMode, default
     mtls: mesh.peerAuthentications.mode(proxy, port.number),
     bind: captureMode === "NONE" || !proxy.isCaptured ? (bind ?? proxy.address) : undefined,
     app: appAddress(proxy, defaultEndpoint),
+    services: [],
   };
+}
+
+function mergePorts(sameNumber: readonly InboundPort[]): InboundPort[] {
+  const [oldest] = sameNumber;
+  return oldest ? [{ ...oldest, services: sameNumber.flatMap(({ services }) => services) }] : [];
 }
 
 /** A Sidecar's `ingress` replaces the ports of the workload's services. Without capture there is no other way. */
@@ -75,8 +90,8 @@ export function inboundPorts(view: View): InboundPort[] {
   if (proxy.type !== "sidecar") return [];
   const declared = sidecar?.ingress?.map((ingress) => portOfIngress(view, ingress)) ?? [];
   const ports = declared.length > 0 || !proxy.isCaptured ? declared : portsOfServices(view);
-  return ports
-    .filter((port, index) => index === ports.findIndex(({ number }) => number === port.number))
+  return [...groupBy(ports, ({ number }) => number).values()]
+    .flatMap(mergePorts)
     .filter(({ number, bind }) => canListenOn(proxy, number, bind !== undefined))
     .sort((left, right) => left.number - right.number);
 }

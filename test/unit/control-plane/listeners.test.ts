@@ -105,3 +105,16 @@ test("a Sidecar's hosts narrow what a proxy knows, but for where its routes lead
     `outbound|9080||${REVIEWS}`,
   ]);
 });
+
+test("an inbound cluster names every service that leads to its port, and the DestinationRule of the oldest", () => {
+  const alias = service("second", {
+    selector: { app: "reviews" },
+    ports: [{ name: "http", port: 80, targetPort: 9080 }],
+  });
+  const objects = [...reviews, alias, istio("DestinationRule", "limits", { host: "reviews" })];
+  const { metadata } = generate(objects, { node: { ip: "10.0.0.1" } }).clusters()["inbound|9080||"];
+  expect(metadata.filter_metadata.istio).toMatchObject({
+    services: [{ name: "reviews" }, { name: "second" }],
+    config: "/apis/networking.istio.io/v1/namespaces/default/destination-rule/limits",
+  });
+});

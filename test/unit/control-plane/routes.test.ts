@@ -144,3 +144,11 @@ test("a host that is no service is one more name, and no domain comes twice", ()
   expect(domains).toEqual([...new Set(domains)]);
   expect(virtualHosts.find(({ name }) => name === "alias.test:9080").routes).toEqual(virtualHosts[0].routes);
 });
+
+test("a route's spans are named after its one destination, or else after its VirtualService", () => {
+  const split = [to("v1", { weight: 50 }), to("v2", { weight: 50 })];
+  const http = [{ match: [{ uri: { exact: "/one" } }], route: [to("v1")] }, { route: split }];
+  const proxy = generate([...reviews, istio("VirtualService", "split", { hosts: ["reviews"], http })]);
+  const [{ routes }] = proxy.virtualHosts("9080");
+  expect(routes.map(({ decorator }) => decorator.operation)).toEqual([`${REVIEWS}:9080/one`, "split:9080/*"]);
+});
