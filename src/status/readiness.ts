@@ -30,7 +30,7 @@ export function readinessRoute({ logging, metrics }: Runtime): AnswerReadiness {
       startupMs ??= uptimeMs;
       logged = undefined;
     } else if (gist !== logged && uptimeMs > QUIET_START_MS) {
-      log.warn(`not ready: ${blockers.join("; ")}`);
+      log.warn(`not ready: ${blockers.map((blocker) => blocker.replace(/\.$/, "")).join("; ")}`);
       logged = gist;
     }
     reply(response, ready ? 200 : 503, blockers.map((blocker) => `${blocker}\n`).join(""));

@@ -71,7 +71,7 @@ export class Routes implements Service {
 
   private isLocalOnly(path: string): boolean {
     if (METRICS_PATHS.includes(path)) return this.config.metrics.localOnly;
-    return /^\/(quitquitquit|drain|debug|holdfast)(\/|$)/.test(path);
+    return /^\/(quitquitquit|drain|debug\/ndsz|debug\/pprof|holdfast)(\/|$)/.test(path);
   }
 
   private loadAppProbes(): Promise<AppProbes> {

@@ -75,7 +75,10 @@ describe.concurrent("app probes", () => {
       },
     });
     const named = { headers: { host: "shop.test" } };
-    expect(await seen("moved", named)).toMatchObject({ url: "/echo?moved", headers: named.headers });
+    expect(await seen("moved", named)).toMatchObject({
+      url: "/echo?moved",
+      headers: { ...named.headers, referer: `http://127.0.0.1:${port}/moved?x=1` },
+    });
     expect(await probe("teapot")).toMatchObject({ status: 418, body: "short and stout" });
     expect(await probe("endless")).toMatchObject({ status: 200, body: "x".repeat(10_240) });
     expect((await probe("cut")).status).toBe(200);

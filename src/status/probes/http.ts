@@ -103,9 +103,19 @@ async function get(probe: HttpProbe, host: string, options: HttpProbeOptions, si
   }
 }
 
+function urlOf(probe: HttpProbe): URL {
+  return new URL(`${probe.secure ? "https" : "http"}://${formatHostPort(probe)}${probe.path}`);
+}
+
+/** As kubelet does after a redirect: a Referer of the probe's own stays, and an HTTPS URL is not told over HTTP. */
+function withReferer(headers: readonly Header[], from: HttpProbe, to: HttpProbe): readonly Header[] {
+  const hasReferer = headers.some(([name]) => name.toLowerCase() === "referer");
+  return hasReferer || (from.secure && !to.secure) ? headers : [...headers, ["Referer", urlOf(from).href]];
+}
+
 /** Gives `undefined` for a redirect to another host, which kubelet does not follow. */
 function follow(probe: HttpProbe, location: string): HttpProbe | undefined {
-  const from = new URL(`${probe.secure ? "https" : "http"}://${formatHostPort(probe)}${probe.path}`);
+  const from = urlOf(probe);
   const to = new URL(location, from);
   if (to.hostname !== from.hostname || !/^https?:$/.test(to.protocol)) return undefined;
   const secure = to.protocol === "https:";
@@ -115,15 +125,17 @@ function follow(probe: HttpProbe, location: string): HttpProbe | undefined {
 /** The last reply, after the redirects that kubelet would follow. Rejects if there is none. */
 export async function probeHttp(first: HttpProbe, options: HttpProbeOptions, signal: AbortSignal): Promise<Exchange> {
   let probe = first;
+  let { headers } = options;
   let host = options.headers.find(([name]) => name.toLowerCase() === "host")?.[1];
   for (let requests = 1; ; requests++) {
-    const reply = await get(probe, host || formatHostPort(probe), options, signal);
+    const reply = await get(probe, host || formatHostPort(probe), { ...options, headers }, signal);
     const location = FOLLOWED_STATUSES.includes(reply.status) ? reply.headers.location : undefined;
     const next = location && follow(probe, location);
     if (!next) return reply;
     if (requests === MOST_REQUESTS) throw new Error(`stopped after ${MOST_REQUESTS} redirects`);
     // A chosen Host header lasts only across relative redirects.
     if (URL.canParse(location)) host = undefined;
+    headers = withReferer(options.headers, probe, next);
     probe = next;
   }
 }
