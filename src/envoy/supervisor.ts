@@ -13,7 +13,7 @@ import { begin, RESTART_WINDOW_MS, step } from "./supervision.ts";
 import type { Effect, Outcome, Supervision, SupervisionEvent } from "./supervision.ts";
 
 /** Within the shortest time limit that the stock templates give kubelet's probe. */
-const READINESS_TIMEOUT_MS = 900;
+export const READINESS_TIMEOUT_MS = 900;
 
 export interface EnvoyLinks {
   readonly bootstrapPath: string;

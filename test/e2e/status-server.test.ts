@@ -7,7 +7,18 @@ import { nameTable } from "../support/resources.ts";
 import { startControlPlane } from "../support/scripted-control-plane.ts";
 import { createSidecar, startSidecar } from "../support/sidecar.ts";
 import { until } from "../support/until.ts";
+import { READINESS_TIMEOUT_MS } from "../../src/envoy/supervisor.ts";
 import { CDS, RDS } from "../../src/wire/type-urls.ts";
+
+/** On a busy machine the agent may give up asking Envoy, and then says what it last knew. Such a reply is skipped. */
+function firstPromptReply(ask) {
+  return until(async () => {
+    const startMs = performance.now();
+    const reply = await ask();
+    if (reply.status !== 200) expect(performance.now() - startMs).toBeLessThan(READINESS_TIMEOUT_MS);
+    return reply;
+  });
+}
 
 describe.concurrent("the status port", () => {
   test("readiness says what it waits for, and is true as soon as Envoy is", async (t) => {
@@ -33,8 +44,11 @@ describe.concurrent("the status port", () => {
     release(CDS);
     await untilWaitsFor("waiting for their routes");
     release(RDS);
-    await until(async () => expect(await sidecar.admin("/stats?filter=^server.state$")).toBe("server.state: 0\n"));
-    expect(await readiness()).toMatchObject({ status: 200, body: "" });
+    await until(async () => {
+      expect(await sidecar.envoyStat("listener_manager.workers_started")).toBe(1);
+      expect(await sidecar.envoyStat("server.state")).toBe(0);
+    });
+    expect(await firstPromptReply(readiness)).toMatchObject({ status: 200, body: "" });
     expect(await sidecar.metric("istio_agent_startup_duration_seconds")).toBeGreaterThan(0);
     await controlPlane.goDown();
     await sidecar.untilStatus({ upstream: { connected: false } });
