@@ -38,6 +38,7 @@ function chooseKeyDirectory(config: StateConfig, log: Logger, writeFailed: Write
   try {
     ensurePrivateDirectory(privateDirectory);
     if (saveKeys === "always" || isMemoryBacked(privateDirectory)) return resolve(privateDirectory);
+    if (config.outputsKey) return undefined;
     log.info(
       `keys are not saved, since ${privateDirectory} is not memory-backed. ` +
         "HOLDFAST_SAVE_KEYS=always lets mutual TLS outlast a restart during an outage.",
@@ -79,7 +80,7 @@ export function openStateLocations(
     writeSucceeded,
     status: () => ({
       directory: stateDirectory ?? null,
-      savesKeys: keyDirectory !== undefined,
+      savesKeys: keyDirectory !== undefined || config.outputsKey,
       ...(standingFailures.size > 0 && { writeError: [...standingFailures.values()].join("; ") }),
     }),
   };

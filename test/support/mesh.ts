@@ -8,7 +8,7 @@ import { until } from "./until.ts";
 
 /** Declares the same tests for both variants of xDS. `declare` is given the variables that select one. */
 export function inBothVariants(declare) {
-  describe.concurrent.for([
+  describe.for([
     ["Delta", {}],
     ["state of the world", { ISTIO_DELTA_XDS: "false" }],
   ])("%s", ([, env]) => declare(env));

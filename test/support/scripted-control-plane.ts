@@ -34,7 +34,7 @@ function callerOf(call) {
 /** ADS in both variants, NDS and a CA, serving what the test says. Sidecars reach it through a fault link. */
 class ScriptedControlPlane {
   token = TOKEN;
-  /** Every ADS stream so far, with `open`, `caller`, `requests` and `watches`. */
+  /** Every ADS stream so far, with `open`, `caller`, `requests`, `watches` and its gRPC `call`. */
   streams = [];
   /** Every certificate request so far: its fields, and its `caller`. */
   signings = [];
@@ -120,7 +120,7 @@ class ScriptedControlPlane {
     const refusal = this.#refusalFor(caller, this.refusal);
     if (refusal) return call.emit("error", refusal);
     const config = { resources: (type) => this.#resources(type), withholds: (type) => this.withheld.has(type) };
-    const stream = Object.assign(new ScriptedStream(variant, call, config), { open: true, caller });
+    const stream = Object.assign(new ScriptedStream(variant, call, config), { open: true, caller, call });
     call.on("cancelled", () => (stream.open = false));
     call.on("end", () => (stream.open = false));
     this.streams.push(stream);

@@ -13,6 +13,7 @@ export function stateConfig(root, overrides = {}) {
     fallbackDirectory: join(root, "proxy/holdfast-state"),
     privateDirectory: join(root, "proxy/holdfast"),
     saveKeys: "always",
+    outputsKey: false,
     maxAgeMs: 86_400_000,
     historyRevisions: 50,
     historyBytes: 32 * 2 ** 20,

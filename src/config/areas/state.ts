@@ -1,6 +1,7 @@
 import type { ConfigContext } from "../context.ts";
 import { privateDirectory } from "../paths.ts";
 import { bytes, durationMs, integerIn, oneOf, text } from "../setting.ts";
+import { sharedSettings } from "./shared.ts";
 
 export const DEFAULT_STATE_DIRECTORY = "./var/lib/istio/data/holdfast";
 
@@ -36,6 +37,8 @@ export interface StateConfig {
   readonly fallbackDirectory: string;
   readonly privateDirectory: string;
   readonly saveKeys: "auto" | "always" | "never";
+  /** `OUTPUT_CERTS` is set, and a restart finds the workload key there. */
+  readonly outputsKey: boolean;
   readonly maxAgeMs: number;
   readonly historyRevisions: number;
   readonly historyBytes: number;
@@ -52,6 +55,7 @@ export function readStateConfig({ env, proxyConfig }: ConfigContext): StateConfi
     fallbackDirectory: fallbackStateDirectory(proxyConfig.configPath),
     privateDirectory: privateDirectory(proxyConfig.configPath),
     saveKeys: env.get(stateSettings.saveKeys),
+    outputsKey: env.get(sharedSettings.outputCerts) !== "",
     maxAgeMs: env.get(stateSettings.maxAge),
     historyRevisions: env.get(stateSettings.historyRevisions),
     historyBytes: env.get(stateSettings.historyBytes),

@@ -57,3 +57,9 @@ test("a failure is counted each time, logged once, and reported until that thing
   expect(runtime.logLines).toEqual([expect.stringContaining("cannot save"), expect.stringContaining("works again")]);
   expect(await runtime.metrics.render()).toContain("holdfast_state_write_failures_total 2");
 });
+
+test("a key in OUTPUT_CERTS counts as saved, since a restart finds it there", (t) => {
+  const { keyDirectory, status } = open(temporaryDirectory(t), { saveKeys: "never", outputsKey: true });
+  expect(keyDirectory).toBeUndefined();
+  expect(status().savesKeys).toBe(true);
+});
