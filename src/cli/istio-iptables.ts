@@ -1,6 +1,6 @@
 import { spawnSync } from "node:child_process";
 import { accessSync } from "node:fs";
-import { Option, type Command } from "commander";
+import { Argument, Option, type Command } from "commander";
 import { systemClock } from "../base/clock.ts";
 import { AgentError, describeError } from "../base/errors.ts";
 import {
@@ -98,6 +98,9 @@ export function command(): Command {
   const iptables = newCommand("istio-iptables").addHelpText(
     "after",
     "\nEach flag but -p can also be set by a variable: its long name in upper case, with _ for -.",
+  );
+  iptables.addArgument(
+    new Argument("[init]", "no effect: Istio's start script for VMs passes it on").choices(["init"]),
   );
   for (const setting of [envoyPortFlag, ...Object.values(captureSettings)]) addSetting(iptables, setting);
   return addLogOptions(iptables).action(() =>

@@ -105,7 +105,8 @@ test.for(["nft", "legacy"])(
 
     await pod.capture([...STOCK, "--reconcile"]);
     const reconciled = await pod.state();
-    await pod.capture(["--cleanup-only"]);
+    // As "istio-start.sh init" on a VM calls it.
+    await pod.capture(["init", "--cleanup-only"]);
     expect(await pod.state()).toEqual(before);
     await pod.capture(STOCK);
     expect(await pod.state()).toEqual(reconciled);
