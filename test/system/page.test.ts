@@ -79,7 +79,9 @@ test("at 5,000 clusters it draws a screenful at a time, and filters all of them"
   const resources = Array.from({ length: 5000 }, (_, index) =>
     resource(CDS, { name: subsetName("", `host-${index}.test`) }),
   );
-  const { sidecar } = await startReviewsMesh(t, { routes: GOOD_ROUTES, resources });
+  const { sidecar, controlPlane } = await startReviewsMesh(t, { routes: GOOD_ROUTES });
+  const routes = asResources({ routes: [routeConfig(GOOD_ROUTES.slice(1))] });
+  await untilSaved(sidecar, () => controlPlane.put(resources, routes), { revision: 2 });
   const { page, faults } = await openPage(t, sidecar);
   const rows = page.locator("#table tbody tr");
 
@@ -90,5 +92,6 @@ test("at 5,000 clusters it draws a screenful at a time, and filters all of them"
   await page.getByLabel("Filter rows").fill("host-4999.");
   expect(await rows.allTextContents()).toEqual([expect.stringContaining("host-4999.test")]);
   await untilText(page, "#diff > .more", /Show more \(49\d\d left\)/);
+  expect(await page.locator("#diff summary").first().textContent()).toMatch(/^changed.*9080$/);
   expect(faults).toEqual([]);
 });

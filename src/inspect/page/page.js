@@ -196,6 +196,8 @@ async function showDiff(revision) {
   try {
     const { from, to, rejections, resources } = await load(`diff/${revision}`, signal);
     byId("diff-range").textContent = `from ${from === null ? "nothing" : `revision ${from}`} to revision ${to}`;
+    // One changed route must not lie beneath a thousand new clusters.
+    resources.sort((left, right) => (right.change === "changed") - (left.change === "changed"));
     byId("diff").replaceChildren(
       ...rejections.map((rejection) => message(`Envoy rejected it: ${rejection.message}`, "error")),
       ...(resources.length > 0 ? batchedList(resources, renderResource) : [message("Nothing differs.")]),
