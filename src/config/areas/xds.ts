@@ -3,7 +3,7 @@ import { describeError } from "../../base/errors.ts";
 import { proxyFor, type ProxyVariables } from "../../wire/http-proxy.ts";
 import type { ConfigContext } from "../context.ts";
 import { xdsSocketPath } from "../paths.ts";
-import { bytes, count, durationMs, list, oneOf, text } from "../setting.ts";
+import { bytes, count, durationMs, oneOf, text } from "../setting.ts";
 import { sharedSettings } from "./shared.ts";
 
 /** gRPC's own limit. */
@@ -72,8 +72,8 @@ export interface XdsConfig {
 }
 
 function readAddresses({ env, problems, proxyConfig }: ConfigContext): string[] {
-  const { name, defaultText, description } = sharedSettings.fallbackAddresses;
-  const fallbacks = env.get(list(name, defaultText, description));
+  const { name } = sharedSettings.fallbackAddresses;
+  const fallbacks = env.get(sharedSettings.fallbackAddresses);
   for (const address of fallbacks.filter((candidate) => !parseHostPort(candidate)?.host)) {
     problems.error({
       source: `variable ${name}`,

@@ -55,7 +55,8 @@ export class Guard {
 
   reviewCheckpoint(snapshot: Snapshot, accepted: boolean): void {
     if (this.parts.options.guard.mode === "off") return;
-    if (accepted && this.oldestBaseMs === Infinity) this.oldestBaseMs = snapshot.takenAtMs;
+    const isNewBase = accepted && this.oldestBaseMs === Infinity;
+    if (isNewBase) this.oldestBaseMs = snapshot.takenAtMs;
     const endpoints: Resources = snapshot.types.get(EDS)?.resources ?? new Map();
     const gained = hostsGained(this.counted.endpoints, endpoints);
     const hosts = this.counted.hosts + gained;
@@ -63,7 +64,8 @@ export class Guard {
     this.counted = { endpoints, hosts };
     const isLoss = ({ endpointCount }: GuardBase): boolean => isMassLoss(endpointCount - hosts, endpointCount);
     if (this.trip?.kind === "endpoints" && !isLoss(this.trip.base)) this.recover();
-    const base = mayHaveLost ? this.base("endpoints") : undefined;
+    // The store has yet to hear of this checkpoint, and would give the base from before the approval.
+    const base = mayHaveLost && !isNewBase ? this.base("endpoints") : undefined;
     if (!base || !isLoss(base)) return;
     this.raise("endpoints", base, `${base.endpointCount - hosts} of the ${base.endpointCount} endpoints`);
   }
