@@ -1,0 +1,42 @@
+import { CDS, EDS, LDS, RDS } from "../../../../src/wire/type-urls.ts";
+
+// A model resource is a spec: `{ type, name, revision }`, and as it needs them `route`, `targets`, `hosts` and `bad`.
+// `bad` is "early" if Envoy rejects the whole response for it, and "late" if Envoy applies the rest.
+
+export const MODEL_TYPES = [CDS, EDS, LDS, RDS];
+
+export const cluster = (name, fields = {}) => ({ type: CDS, name, revision: 1, ...fields });
+export const endpoints = (name, fields = {}) => ({ type: EDS, name, revision: 1, hosts: 1, ...fields });
+export const listener = (name, fields = {}) => ({ type: LDS, name, revision: 1, ...fields });
+export const route = (name, targets, fields = {}) => ({ type: RDS, name, revision: 1, targets, ...fields });
+
+/** A cluster, its endpoints, and a listener whose route leads to it. */
+export const service = (name) => [cluster(name), endpoints(name), listener(name, { route: name }), route(name, [name])];
+
+const SPEC_FIELD = 15;
+const field = (number, bytes) => {
+  const length = bytes.length < 128 ? [bytes.length] : [(bytes.length & 127) | 128, bytes.length >> 7];
+  return Buffer.concat([Buffer.from([(number << 3) | 2, ...length]), bytes]);
+};
+
+const bodies = new WeakMap();
+
+/** Protobuf with the name and the hosts where Envoy's messages have them. Another `salt` gives other bytes. */
+export function encode(spec, salt = 0) {
+  if (!bodies.has(spec)) bodies.set(spec, []);
+  return (bodies.get(spec)[salt] ??= Buffer.concat([
+    field(SPEC_FIELD, Buffer.from(JSON.stringify({ ...spec, type: undefined }).padEnd(128) + " ".repeat(salt))),
+    field(1, Buffer.from(spec.name)),
+    field(2, Buffer.concat(Array.from({ length: spec.hosts ?? 0 }, () => field(2, Buffer.alloc(0))))),
+  ]));
+}
+
+export function decode(body) {
+  const length = (body[1] & 127) | (body[2] << 7);
+  return JSON.parse(Buffer.from(body.buffer, body.byteOffset + 3, length).toString());
+}
+
+/** `{ name: revision }` of a map of stored resources. */
+export function revisionsOf(resources = new Map()) {
+  return Object.fromEntries([...resources].map(([name, { body }]) => [name, decode(body).revision]));
+}

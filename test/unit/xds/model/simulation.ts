@@ -1,0 +1,238 @@
+import assert from "node:assert/strict";
+import { isDeepStrictEqual } from "node:util";
+import { CDS, EDS, RDS } from "../../../../src/wire/type-urls.ts";
+import { cluster, endpoints, listener, MODEL_TYPES, route } from "./resources.ts";
+import { ADDRESS, VARIANTS, World } from "./world.ts";
+
+const FALLBACK = "fallback:15012";
+const MOST_MOVES = 14;
+/** Longer than the longest wait for a resync. */
+const CONVERGENCE_MS = 11 * 60_000;
+const OUTAGES = ["down", "down", "vanished", "mute", "overloaded", "not-ready"];
+
+/** One random schedule of pushes, faults and restarts. The seed decides everything. */
+class Simulation {
+  /** What it did, for the reader of a failure. */
+  moves = [];
+  #revisions = 1;
+
+  constructor(seed) {
+    this.variant = VARIANTS[seed % 2];
+    this.isLarge = seed % 16 < 2;
+    const addresses = seed % 5 === 0 ? [ADDRESS, FALLBACK] : [ADDRESS];
+    this.world = new World(this.variant, { seed, addresses, guard: { mode: "hold", holdMs: 60_000 } });
+    const { world } = this;
+    const [networkMs, socketMs] = [this.#oneOf([2, 30, 400]), this.#oneOf([1, 1, 20, 150])];
+    world.networkDelayMs = () => world.random() * networkMs;
+    world.socketDelayMs = () => world.random() * socketMs;
+    world.istiod.salt = () => (world.random() < 0.2 ? 1 : 0);
+  }
+
+  run() {
+    const { world } = this;
+    const clusters = this.isLarge ? Array.from({ length: 12 }, (_, index) => `bulk${index}`) : [];
+    // As with istiod there is always some cluster, which is how an agent knows an Envoy that it did not start.
+    const put = [
+      listener("inbound"),
+      ...[...clusters, "builtin", "a"].flatMap((name) => [cluster(name), endpoints(name)]),
+    ];
+    world.istiod.put(put, listener("x", { route: "x" }), route("x", ["a"]));
+    world.startEnvoy();
+    for (let left = 1 + Math.floor(world.random() * MOST_MOVES); left > 0; left--) {
+      world.run(world.random() * this.#oneOf([5, 50, 700, 3000, 8000, 25_000]));
+      const move = this.#oneOf(world.random() < 0.55 ? PUSHES : MISHAPS);
+      this.moves.push(`${Math.round(world.schedule.nowMs)} ms: ${move} ${this[move]() ?? ""}`);
+    }
+    this.#converge();
+    this.#restartInOutage();
+  }
+
+  changeCluster() {
+    const name = this.#oneOf(["a", "b", "c"]);
+    const put = [cluster(name, this.#fresh()), ...(this.#has(EDS, name) ? [] : [endpoints(name, this.#fresh())])];
+    return this.#push({ put });
+  }
+
+  /** With the routes that led to it, as istiod does. */
+  removeCluster() {
+    const name = this.#oneOf(["a", "b", "c"]);
+    const put = this.#specs(RDS).filter(({ targets }) => targets.includes(name));
+    return this.#push({
+      remove: [cluster(name), endpoints(name)],
+      put: put.map((old) => route(old.name, [], this.#fresh())),
+    });
+  }
+
+  changeEndpoints() {
+    const { name } = this.#oneOf(this.#specs(CDS)) ?? {};
+    return name && this.#push({ put: [endpoints(name, this.#fresh())] });
+  }
+
+  changeListener() {
+    const [name, routeName] = [this.#oneOf(["x", "y"]), this.#oneOf(["x", "y", "z"])];
+    return this.#push({ put: [listener(name, { ...this.#fresh(), route: routeName }), this.#newRoute(routeName)] });
+  }
+
+  removeListener() {
+    return this.#push({ remove: [listener(this.#oneOf(["x", "y"]))] });
+  }
+
+  changeRoute() {
+    return this.#push({ put: [this.#newRoute(this.#oneOf(["x", "y", "z"]))] });
+  }
+
+  tightenPolicy() {
+    return this.#push({ put: [listener("inbound", this.#fresh())] });
+  }
+
+  breakSomething() {
+    const spec = this.#oneOf(this.#specs(this.#oneOf(MODEL_TYPES)));
+    return spec && this.#push({ put: [{ ...spec, ...this.#fresh(), bad: this.#oneOf(["late", "late", "early"]) }] });
+  }
+
+  fixEverything() {
+    const broken = MODEL_TYPES.flatMap((type) => this.#specs(type)).filter(({ bad }) => bad);
+    return this.#push({ put: broken.map((spec) => ({ ...spec, ...this.#fresh(), bad: undefined })) });
+  }
+
+  deleteInBulk() {
+    const bulk = [...this.#specs(CDS), ...this.#specs(EDS)].filter(({ name }) => name.startsWith("bulk"));
+    return bulk.length > 0 ? this.#push({ remove: bulk }) : this.changeCluster();
+  }
+
+  cutTheStream() {
+    this.world.connection?.cut();
+  }
+
+  loseControlPlane() {
+    const state = this.#oneOf(OUTAGES);
+    this.world.setControlPlane(state);
+    if (this.world.random() < 0.6) this.world.setControlPlane(state, FALLBACK);
+    return state;
+  }
+
+  regainControlPlane() {
+    this.world.states = {};
+  }
+
+  restartEnvoy() {
+    this.world.startEnvoy();
+  }
+
+  reconnectEnvoy() {
+    this.world.reconnectEnvoy();
+  }
+
+  restartContainer() {
+    this.world.restartContainer();
+  }
+
+  /** What Envoy holds and does not list is known only to the agent that sent it, or from an overlay. */
+  restartAgentAlone() {
+    if (this.world.envoy.hasRejected || this.world.envoy.warming.length > 0) return "skipped";
+    this.world.startAgent();
+    this.world.reconnectEnvoy();
+  }
+
+  pin() {
+    const revision = Math.ceil(this.world.random() * this.world.store.revisions.length);
+    if (revision > 0) this.world.pin(revision, this.#oneOf([5000, 3_600_000]));
+    return revision;
+  }
+
+  release() {
+    this.world.unpin();
+    this.world.dispatch({ kind: "approve" });
+  }
+
+  #push({ put = [], remove = [] }) {
+    this.world.istiod.change({ put, remove });
+    return JSON.stringify({ put, remove }, (key, value) => (key === "type" ? value.split(".").at(-1) : value));
+  }
+
+  #newRoute(name) {
+    const target = this.#oneOf(this.#specs(CDS).filter((spec) => spec.name.length === 1));
+    return route(name, target ? [target.name] : [], this.#fresh());
+  }
+
+  #fresh = () => ({ revision: ++this.#revisions });
+  #specs = (type) => [...this.world.istiod.specs(type).values()];
+  #has = (type, name) => this.world.istiod.specs(type).has(name);
+  #oneOf = (choices) => choices[Math.floor(this.world.random() * choices.length)];
+
+  /** With every fault gone, and no reconnect to help it. */
+  #converge() {
+    const { world } = this;
+    this.regainControlPlane();
+    this.fixEverything();
+    this.release();
+    const expected = {
+      config: world.istiod.dump(),
+      warming: [],
+      problems: [],
+      overlay: false,
+      source: "live",
+      ready: true,
+    };
+    const observe = () => ({
+      config: world.envoy.dump(),
+      warming: world.envoy.warming,
+      problems: [...world.status.rejections, ...world.status.unanswered, ...this.#unsynced()],
+      overlay: Boolean(world.store.overlay) || !world.store.snapshot,
+      source: world.status.config.source,
+      ready: world.ready,
+    });
+    for (let waitedMs = 0, stepMs = 5000; waitedMs < CONVERGENCE_MS; waitedMs += stepMs, stepMs *= 1.5) {
+      const responses = world.istiod.responses;
+      world.run(stepMs);
+      if (responses === world.istiod.responses && isDeepStrictEqual(observe(), expected)) return;
+    }
+    assert.deepEqual(
+      observe(),
+      expected,
+      `Convergence: ${JSON.stringify(observe())} and not ${JSON.stringify(expected)}`,
+    );
+  }
+
+  #unsynced() {
+    const syncz = this.world.connection?.stream ? Object.entries(this.world.istiod.syncz()) : [];
+    return syncz.filter(([, state]) => state !== "SYNCED");
+  }
+
+  #restartInOutage() {
+    const { world } = this;
+    const state = this.#oneOf(OUTAGES);
+    for (const address of [ADDRESS, FALLBACK]) world.setControlPlane(state, address);
+    world.restartContainer();
+    assert(
+      world.run(8000, () => world.envoy.ready && world.ready),
+      `Replay: not ready 8 s after a restart (${state})`,
+    );
+    assert.deepEqual(world.envoy.dump(), world.istiod.dump(), "Replay: the restart did not bring back the last config");
+  }
+}
+
+const PUSHES = [
+  ...["changeCluster", "changeCluster", "removeCluster", "changeEndpoints", "deleteInBulk"],
+  ...["changeListener", "removeListener", "changeRoute", "tightenPolicy", "tightenPolicy"],
+  ...["breakSomething", "breakSomething", "fixEverything"],
+];
+const MISHAPS = [
+  ...["cutTheStream", "loseControlPlane", "loseControlPlane", "regainControlPlane", "regainControlPlane"],
+  ...["restartEnvoy", "reconnectEnvoy", "restartContainer", "restartAgentAlone", "pin", "release"],
+];
+
+/** Throws with the seed and the moves if an invariant breaks. */
+export function simulate(seed) {
+  const simulation = new Simulation(seed);
+  try {
+    simulation.run();
+  } catch (cause) {
+    const moves = simulation.moves.map((move) => `\n  ${move}`).join("");
+    const when = `${simulation.variant}, at ${Math.round(simulation.world.schedule.nowMs)} ms`;
+    const again = `To run it again: SIMULATION_SEED=${seed} SIMULATION_SCHEDULES=1 npx vitest run xds/simulation`;
+    throw Object.assign(new Error(`seed ${seed} (${when}): ${cause.message}${moves}\n${again}`, { cause }), {
+      simulation,
+    });
+  }
+}
