@@ -60,6 +60,8 @@ export function httpProxy(statPrefix: string, log: AccessLogSettings, fields: Pr
       { name: "envoy.filters.http.router", typed_config: extension("filters.http.router.v3.Router") },
     ],
     access_log: accessLog(log),
+    // istiod's default. Even with no tracer, it is what makes Envoy send a route's operation name on.
+    tracing: { random_sampling: { value: 1 } },
     use_remote_address: false,
     proxy_100_continue: true,
     upgrade_configs: [{ upgrade_type: "websocket" }],

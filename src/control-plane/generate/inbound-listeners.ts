@@ -123,7 +123,8 @@ function inspectors(general: Entrance, ports: readonly Entrance[]): ProtoJson[] 
   });
 }
 
-export function entranceOf({ number, protocol, mtls, calledAs }: InboundPort): Entrance {
+export function entranceOf({ number, protocol, mtls, services: [service], servicePort }: InboundPort): Entrance {
+  const calledAs = service && `${service.host}:${servicePort}`;
   return { number, protocol, mtls, calledAs, cluster: inboundClusterName(number) };
 }
 

@@ -18,11 +18,10 @@ export interface InboundPort {
   readonly bind?: string;
   /** Where the app is: an address or a socket's path. Absent for the address that the caller used. */
   readonly app?: HostPort | string;
-  /** Those that lead to it, oldest first. The oldest decides the protocol and the fields below. */
+  /** The oldest that leads to it, which decides the rest, and then any others with the same `servicePort`. */
   readonly services: readonly Pick<Service, "host" | "name" | "namespace">[];
-  /** `host:port`, with the service's port. */
-  readonly calledAs?: string;
-  /** The DestinationRule that gives the connection pool. */
+  readonly servicePort?: number;
+  /** The DestinationRule whose traffic policy applies. */
   readonly source?: ObjectName;
   readonly connectionPool?: PortPolicy["connectionPool"];
 }
@@ -53,8 +52,8 @@ function portsOfServices({ mesh, proxy }: View): InboundPort[] {
         protocol: port.protocol,
         mtls: mesh.peerAuthentications.mode(proxy, number),
         services: [{ host: service.host, name: service.name, namespace: service.namespace }],
-        calledAs: `${service.host}:${port.number}`,
-        source: rule?.sources[0],
+        servicePort: port.number,
+        source: rule?.trafficPolicy && rule.sources[0],
         connectionPool: policyFor(rule, port.number).connectionPool,
       };
     }),
@@ -81,7 +80,8 @@ function portOfIngress({ mesh, proxy }: View, { port, bind, captureMode, default
 
 function mergePorts(sameNumber: readonly InboundPort[]): InboundPort[] {
   const [oldest] = sameNumber;
-  return oldest ? [{ ...oldest, services: sameNumber.flatMap(({ services }) => services) }] : [];
+  const alike = sameNumber.filter(({ servicePort }) => servicePort === oldest?.servicePort);
+  return oldest ? [{ ...oldest, services: alike.flatMap(({ services }) => services) }] : [];
 }
 
 /** A Sidecar's `ingress` replaces the ports of the workload's services. Without capture there is no other way. */

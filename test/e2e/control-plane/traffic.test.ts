@@ -184,6 +184,7 @@ inBothVariants((env) => {
       const reply = await get("/", { headers: { "x-set": "old", "x-added": "first", "x-removed": "secret" } });
       const { headers } = JSON.parse(reply.body);
       expect([headers["x-set"], headers["x-added"], headers["x-removed"]]).toEqual(["new", "first, second", undefined]);
+      expect(headers["x-envoy-decorator-operation"]).toBe(`${REVIEWS}:${port}/*`);
       expect([reply.headers["x-subset"], reply.headers["x-internal"]]).toEqual(["v1", undefined]);
     });
 

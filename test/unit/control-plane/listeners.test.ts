@@ -106,12 +106,13 @@ test("a Sidecar's hosts narrow what a proxy knows, but for where its routes lead
   ]);
 });
 
-test("an inbound cluster names every service that leads to its port, and the DestinationRule of the oldest", () => {
+test("an inbound cluster names every service of its port, and the DestinationRule of the oldest", () => {
   const alias = service("second", {
     selector: { app: "reviews" },
-    ports: [{ name: "http", port: 80, targetPort: 9080 }],
+    ports: [{ name: "http", port: 9080 }],
   });
-  const objects = [...reviews, alias, istio("DestinationRule", "limits", { host: "reviews" })];
+  const trafficPolicy = { connectionPool: { tcp: { maxConnections: 5 } } };
+  const objects = [...reviews, alias, istio("DestinationRule", "limits", { host: "reviews", trafficPolicy })];
   const { metadata } = generate(objects, { node: { ip: "10.0.0.1" } }).clusters()["inbound|9080||"];
   expect(metadata.filter_metadata.istio).toMatchObject({
     services: [{ name: "reviews" }, { name: "second" }],
