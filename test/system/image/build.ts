@@ -1,5 +1,5 @@
 import { dirname, join } from "node:path";
-import { CHECKOUT, succeed } from "../../support/run-program.ts";
+import { attempt, CHECKOUT, succeed } from "../../support/run-program.ts";
 
 export const BUILD_TIMEOUT_MS = 15 * 60_000;
 
@@ -12,5 +12,7 @@ export async function buildImage() {
   const bases = (await succeed([script, nodePrefix, process.env.HOLDFAST_ENVOY], options)).trim().split("\n");
   const flags = ["--isolation=chroot", "--pull-never", `--tag=${image}`];
   await succeed(["buildah", "build", ...flags, ...bases, CHECKOUT], options);
+  // buildah 1.28 leaves behind the container of a stage that has no instructions.
+  await attempt(["buildah", "rm", "holdfast-stand-in-envoy-working-container"]);
   return image;
 }

@@ -22,6 +22,12 @@ test("its entry point is Holdfast on Node 24, as user 1337", async () => {
   expect(await inImage("--entrypoint=id", image)).toMatch(/^uid=1337\(istio-proxy\) gid=1337\(istio-proxy\)/);
 });
 
+test("it holds the code cache that its own Node looks for", async () => {
+  const node = (await inImage("--entrypoint=node", image, "--print", "`${process.version}-${process.arch}`")).trim();
+  const files = await inImage("--entrypoint=find", image, "/usr/local/lib/holdfast", "-name", "*.cache", "-readable");
+  expect(files).toBe(`/usr/local/lib/holdfast/commands/proxy.${node}.cache\n`);
+});
+
 test("it holds the notices, and no npm, compiler or stock agent", async () => {
   const files = (await inShell("find / -xdev ! -type d")).split("\n");
   const named = (pattern) => files.filter((file) => pattern.test(file));
