@@ -86,18 +86,21 @@ const FAULTS = [
 ];
 
 inBothVariants((env) => {
-  test.for(FAULTS)("the cause is %s when %s, and the sidecar serves and recovers", async ([cause, , startFault], t) => {
-    const mesh = await startMesh(t, { env });
-    const { controlPlane, sidecar, reviews } = mesh;
-    const mend = await startFault(mesh, t);
-    await sidecar.untilStatus({ ready: true, config: { source: "stale" }, upstream: { connected: false, cause } });
-    await until(() => expect(sidecar.log()).toMatch(new RegExp(`outage (began|continues): .*\\(${cause}: `)));
-    expect(await sidecar.metric("holdfast_upstream_connected")).toBe(0);
-    expect(await call(reviews.port)).toMatchObject({ status: 200 });
+  test.concurrent.for(FAULTS)(
+    "the cause is %s when %s, and the sidecar serves and recovers",
+    async ([cause, , startFault], t) => {
+      const mesh = await startMesh(t, { env });
+      const { controlPlane, sidecar, reviews } = mesh;
+      const mend = await startFault(mesh, t);
+      await sidecar.untilStatus({ ready: true, config: { source: "stale" }, upstream: { connected: false, cause } });
+      await until(() => expect(sidecar.log()).toMatch(new RegExp(`outage (began|continues): .*\\(${cause}: `)));
+      expect(await sidecar.metric("holdfast_upstream_connected")).toBe(0);
+      expect(await call(reviews.port)).toMatchObject({ status: 200 });
 
-    await mend();
-    controlPlane.put(cluster("afterwards"));
-    await untilHasCluster(sidecar, "afterwards");
-    await sidecar.untilStatus({ config: { source: "live" }, upstream: { connected: true } });
-  });
+      await mend();
+      controlPlane.put(cluster("afterwards"));
+      await untilHasCluster(sidecar, "afterwards");
+      await sidecar.untilStatus({ config: { source: "live" }, upstream: { connected: true } });
+    },
+  );
 });

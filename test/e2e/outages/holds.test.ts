@@ -103,9 +103,12 @@ inBothVariants((env) => {
     expect(await call(fleet.port, "/s29/")).toMatchObject({ status: 200, body: "fleet" });
     expect(await sidecar.resolve("s29.test")).toEqual(["192.0.2.1"]);
 
+    const { saved } = await sidecar.status();
     await run(sidecar, "approve");
+    await until(async () => expect((await sidecar.status()).saved.revision).toBeGreaterThan(saved.revision));
     await expectConverged(t, sidecar, controlPlane);
-    await sidecar.untilStatus({ config: { source: "live" } });
+    const { guard } = await sidecar.untilStatus({ config: { source: "live" } });
+    expect(guard, "the approved deletion tripped the guard again").toBeUndefined();
     await until(() => expect(sidecar.resolve("s29.test")).rejects.toThrow());
   });
 });

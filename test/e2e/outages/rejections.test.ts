@@ -21,6 +21,8 @@ const MISTAKES = {
   RDS: { spoil: () => badRoutes("reviews"), words: "twice.test" },
 };
 
+const DENIED = "403 RBAC: access denied";
+
 inBothVariants((env) => {
   test.for(Object.keys(MISTAKES))("a sidecar restarts as it was while its %s is rejected", async (type, t) => {
     const { controlPlane, sidecar, reviews } = await startMesh(t, { env });
@@ -74,20 +76,21 @@ inBothVariants((env) => {
     "a deny policy added under a rejection outlives a restart, control plane %s",
     async (state, t) => {
       const { controlPlane, sidecar, reviews } = await startMesh(t, { env });
-      controlPlane.put(badCluster("bad"));
+      await untilSaved(sidecar, () => controlPlane.put(badCluster("bad")), { overlay: true });
       await untilRejected(controlPlane, "CDS", "/no/such/root.pem");
       const denying = listener("reviews", reviews.port, { httpFilters: [denyFilter("/secret")] });
       await untilSaved(sidecar, () => controlPlane.put(denying), { overlay: true });
       await until(async () => expect((await call(reviews.port, "/secret")).status).toBe(403));
 
       const traffic = startTraffic(t, reviews.port, "/secret");
+      await until(() => expect(traffic.outcomes).toHaveProperty([DENIED]));
       if (state === "down") await controlPlane.goDown();
       await sidecar.restart();
       await sidecar.untilReady();
       process.kill(sidecar.envoyPid(), "SIGKILL");
       await sidecar.untilStatus({ ready: true, envoy: { restarts: 1 } });
       expect(await call(reviews.port, "/secret")).toMatchObject({ status: 403 });
-      expect(Object.keys(await traffic.stop()).sort()).toEqual(["0", "403 RBAC: access denied"]);
+      expect(Object.keys(await traffic.stop()).sort()).toEqual(["0", DENIED]);
       expect(await call(reviews.port, "/open")).toMatchObject({ status: 200 });
     },
   );
