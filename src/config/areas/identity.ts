@@ -9,7 +9,7 @@ import type { ConfigContext } from "../context.ts";
 import { isObject } from "../json.ts";
 import { WORKLOAD_SOCKET_DIRECTORY } from "../paths.ts";
 import { Problems } from "../problems.ts";
-import { boolean, count, decimal, durationMs, list, oneOf, text, type Setting } from "../setting.ts";
+import { boolean, count, decimal, durationMs, oneOf, text, type Setting } from "../setting.ts";
 import { checkRootPath, readHeaders, readTlsLimits, SYSTEM_ROOTS, type LinkConfig } from "./identity-links.ts";
 import { sharedSettings } from "./shared.ts";
 
@@ -196,8 +196,7 @@ function readCaEndpoints(context: ConfigContext, problems: Problems): CaConfig["
     });
   }
 
-  const { name, defaultText, description } = sharedSettings.fallbackAddresses;
-  const addresses = [...new Set([first, ...env.get(list(name, defaultText, description))])];
+  const addresses = [...new Set([first, ...env.get(sharedSettings.fallbackAddresses)])];
   const link = { tokenPath: TOKEN_PATH, headers: readHeaders(context, "CA_HEADER_") };
   const isPlaintext = (address: string): boolean => address.endsWith(":15010") && first.endsWith(":15010");
   const custom = env.get(identitySettings.certProvider) === "custom" ? filesIn(CERTS_DIRECTORY) : undefined;
