@@ -1,7 +1,7 @@
 import type { Part } from "../part.ts";
 import { dns, largeTable } from "./dns.ts";
 import { dump } from "./dump.ts";
-import { churn, endurance, idle } from "./long-runs.ts";
+import { churn, endurance, idle, recovery } from "./long-runs.ts";
 import { largePush, pushes } from "./pushes.ts";
 import { largeScrape, scrape } from "./scrapes.ts";
 import { controlPlane, restart, start } from "./starts.ts";
@@ -18,6 +18,7 @@ export const PARTS: readonly Part[] = [
   largeScrape,
   largeTable,
   dump,
+  recovery,
   idle,
   churn,
   endurance,

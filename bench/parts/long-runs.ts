@@ -4,6 +4,9 @@ import { timed } from "../rig/wait.ts";
 
 const IDLE_MS = 30_000;
 
+/** Long enough for the wait between dials to reach its ceiling. */
+const OUTAGE_MS = 15_000;
+
 const WARM_UP_PUSHES = 100;
 const PUSHES = 1000;
 const RECONNECTS = 100;
@@ -23,6 +26,20 @@ export const idle: Part = {
       "idle CPU, millicores": ((sidecar.cpuMs() - cpuBeforeMs) / idleMs) * 1000,
       "private memory afterwards, MiB": sidecar.memory().privateMib,
     };
+  },
+};
+
+export const recovery: Part = {
+  name: "recovery",
+  summary: "The time from the end of a 15 s outage until a change made during it has reached Envoy",
+  services: 1000,
+  async measure({ mesh, scaled, runningSidecar }) {
+    const sidecar = await runningSidecar({ throughLink: true });
+    await sidecar.setControlPlaneReachable(false);
+    await pause(scaled(OUTAGE_MS));
+    const arrival = mesh.changeRoutes();
+    await sidecar.setControlPlaneReachable(true);
+    return { "the control plane's return to Envoy, ms": await arrival };
   },
 };
 
