@@ -1,8 +1,11 @@
 import type { ResourceSet, Snapshot } from "../../snapshot/snapshot.ts";
 import { CDS, ECDS, EDS, LDS, RDS, SDS, WDS } from "../../wire/type-urls.ts";
+import { endpointsNameOf } from "../codec/resource-fields.ts";
 import type { Client } from "./client.ts";
 import { pick } from "./messages.ts";
 import type { Offer } from "./offer.ts";
+import type { Parts } from "./parts.ts";
+import type { Rejections } from "./rejections.ts";
 import { AWAITED_NAMED_TYPES, CACHED_TYPES } from "./resource-types.ts";
 import type { Saved } from "./saved.ts";
 import type { SessionOptions } from "./step.ts";
@@ -14,12 +17,14 @@ export class Capture {
   private readonly client: Client;
   private readonly offer: Offer;
   private readonly saved: Saved;
+  private readonly rejections: Rejections;
   private readonly options: SessionOptions;
 
-  constructor(parts: { client: Client; offer: Offer; saved: Saved; options: SessionOptions }) {
+  constructor(parts: Parts) {
     this.client = parts.client;
     this.offer = parts.offer;
     this.saved = parts.saved;
+    this.rejections = parts.rejections;
     this.options = parts.options;
   }
 
@@ -101,9 +106,23 @@ export class Capture {
       const set = this.options.agentTypes.includes(typeUrl)
         ? (this.offer.find(typeUrl)?.view() ?? this.saved.latest(typeUrl))
         : this.judged(typeUrl);
-      if (set) types.set(typeUrl, set);
+      if (set) types.set(typeUrl, typeUrl === CDS ? this.withoutUnapplied(set) : set);
     }
     return types;
+  }
+
+  /**
+   * Envoy asks for no endpoints for the clusters of a response that it rejects whole. Once the bad one is gone, a
+   * new Envoy would accept the others and wait for ever for endpoints that were never saved.
+   */
+  private withoutUnapplied(clusters: ResourceSet): ResourceSet {
+    if (this.options.proxyless || !this.rejections.isInDoubt(CDS)) return clusters;
+    const subscribed = this.client.subscriptions.get(EDS)?.names;
+    const applied = [...clusters.resources].filter(([, { body }]) => {
+      const endpointsName = endpointsNameOf(body);
+      return endpointsName === "" || subscribed?.has(endpointsName);
+    });
+    return applied.length === clusters.resources.size ? clusters : { ...clusters, resources: new Map(applied) };
   }
 
   /** Endpoints may change without pause, so those that await a verdict are left out rather than waited for. */

@@ -44,6 +44,11 @@ export class Rejections {
     return this.list().filter(({ type }) => this.onThisStream.has(type) && this.justRejected.has(type));
   }
 
+  /** A NACK of this type stands, though a later response was accepted. */
+  isInDoubt(typeUrl: string): boolean {
+    return this.onThisStream.has(typeUrl) && !this.justRejected.has(typeUrl);
+  }
+
   beginStream(): void {
     this.onThisStream.clear();
     this.resyncAtMs = Infinity;

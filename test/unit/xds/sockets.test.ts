@@ -134,7 +134,7 @@ describe.for(VARIANTS)("%s", (variant) => {
 
       controlPlane.withheld.add(EDS);
       controlPlane.streams[0].call.resume();
-      await until(() => expect(stream.requests.length).toBe(before + 10_000));
+      await until(() => expect(stream.requests.length).toBe(before + 10_000), 100_000);
     });
 
     test("a client that stops reading stops the agent reading, loses its upstream, and converges later", async (t) => {

@@ -130,6 +130,18 @@ describe("delta", () => {
     expect(client.all(RDS).map(namesOf)).toEqual([["reviews"], ["reviews"]]);
   });
 
+  test("a cluster that Envoy never applied does not keep a restart in an outage from being ready", () => {
+    const world = bootedWorld("delta");
+    world.istiod.put(cluster("broken", { bad: "early" }), cluster("ratings"), endpoints("ratings"));
+    world.run(SETTLE_MS);
+    world.istiod.change({ remove: [cluster("broken")], put: [listener("inbound", { revision: 2 })] });
+    world.run(100);
+    world.setControlPlane("down");
+    world.run(100);
+    world.restartContainer();
+    expect(world.run(SETTLE_MS, () => world.ready)).toBe(true);
+  });
+
   test("unrelated pushes under a standing NACK cost a resync ever more rarely", () => {
     const world = bootedWorld("delta");
     world.istiod.put(cluster("broken", { bad: "late" }));

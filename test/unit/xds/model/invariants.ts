@@ -83,6 +83,8 @@ export class Invariants {
     const { envoy } = this.world;
     if (error) this.#errorsFromEnvoy.add(error.message);
     if (kind === "connected") this.#streamsOfEnvoy = envoy === this.#connectedEnvoy ? this.#streamsOfEnvoy + 1 : 1;
+    // Without the verdict on listeners, the agent cannot tell which routes they need.
+    if (kind === "connected") this.#agentSentPolicy = false;
     this.#connectedEnvoy = envoy;
     // A reconnect loses the verdicts on their way, so the agent may then rightly take a booted Envoy for a cold one.
     if (envoyHasBooted && this.#streamsOfEnvoy === 1) this.#bootedEnvoy = envoy;

@@ -21,12 +21,13 @@ const field = (number, bytes) => {
 
 const bodies = new WeakMap();
 
-/** Protobuf with the name and the hosts where Envoy's messages have them. Another `salt` gives other bytes. */
+/** Protobuf with the name, the endpoints name and the hosts where Envoy's messages have them. Another `salt` gives other bytes. */
 export function encode(spec, salt = 0) {
   if (!bodies.has(spec)) bodies.set(spec, []);
   return (bodies.get(spec)[salt] ??= Buffer.concat([
     field(SPEC_FIELD, Buffer.from(JSON.stringify({ ...spec, type: undefined }).padEnd(128) + " ".repeat(salt))),
     field(1, Buffer.from(spec.name)),
+    field(3, spec.type === CDS ? field(2, Buffer.from(spec.name)) : Buffer.alloc(0)),
     field(2, Buffer.concat(Array.from({ length: spec.hosts ?? 0 }, () => field(2, Buffer.alloc(0))))),
   ]));
 }

@@ -185,7 +185,9 @@ class Simulation {
     for (let waitedMs = 0, stepMs = 5000; waitedMs < CONVERGENCE_MS; waitedMs += stepMs, stepMs *= 1.5) {
       const responses = world.istiod.responses;
       world.run(stepMs);
-      if (responses === world.istiod.responses && isDeepStrictEqual(observe(), expected)) return;
+      // A link that has vanished looks live until a ping goes unanswered.
+      const isAtRest = world.connection?.stream?.open && responses === world.istiod.responses;
+      if (isAtRest && isDeepStrictEqual(observe(), expected)) return;
     }
     assert.deepEqual(
       observe(),
