@@ -1,8 +1,10 @@
 // One request and its reply, over HTTP/1.1 or HTTP/2.
-import { request, type Agent, type IncomingMessage } from "node:http";
+import { once } from "node:events";
+import { request, type Agent, type IncomingMessage, type RequestOptions } from "node:http";
 import type { IncomingHttpHeaders, OutgoingHttpHeaders } from "node:http2";
 import type { Socket } from "node:net";
 import type { Readable } from "node:stream";
+import { errorCode } from "../../base/errors.ts";
 
 /** As much of a body as kubelet reads. */
 const LONGEST_BODY_BYTES = 10 * 1024;
@@ -34,6 +36,24 @@ async function readStart(stream: Readable, hasAnswered: () => boolean, signal: A
   return Buffer.concat(chunks, Math.min(length, LONGEST_BODY_BYTES));
 }
 
+async function send(options: RequestOptions, signal: AbortSignal): Promise<IncomingMessage> {
+  const outgoing = request({ ...options, signal }).on("error", () => undefined);
+  // Left to Node, a 101 ends the request with neither a reply nor an error.
+  outgoing.once("upgrade", (reply, socket) => {
+    socket.destroy();
+    outgoing.emit("response", reply);
+  });
+  try {
+    // The request itself takes no notice of the signal while it waits for a kept connection to open.
+    const [reply] = (await once(outgoing.end(), "response", { signal })) as [IncomingMessage];
+    return reply;
+  } catch (error) {
+    // The app may have closed an idle connection just as we used it, which says nothing of its health.
+    if (outgoing.reusedSocket && errorCode(error) === "ECONNRESET") return send(options, signal);
+    throw error;
+  }
+}
+
 export async function getOverHttp1(
   connection: { createConnection: () => Socket } | { agent: Agent; host: string; port: number },
   path: string,
@@ -42,11 +62,7 @@ export async function getOverHttp1(
 ): Promise<Exchange> {
   // kubelet accepts sloppy replies, such as lines that end in a bare LF. Nothing here is relayed as HTTP.
   const parsing = { insecureHTTPParser: true, maxHeaderSize: LONGEST_HEADERS_BYTES };
-  const reply = await new Promise<IncomingMessage>((resolve, reject) => {
-    request({ ...connection, ...parsing, path, headers, signal }, resolve)
-      .on("error", reject)
-      .end();
-  });
+  const reply = await send({ ...connection, ...parsing, path, headers }, signal);
   return { status: reply.statusCode ?? 0, headers: reply.headers, body: await readStart(reply, () => true, signal) };
 }
 
