@@ -42,6 +42,11 @@ export class WholeLines {
   }
 }
 
+function textTypeOf(openMetricsType: string): string {
+  if (["counter", "gauge", "histogram", "summary"].includes(openMetricsType)) return openMetricsType;
+  return ["info", "stateset"].includes(openMetricsType) ? "gauge" : "untyped";
+}
+
 /** Rewrites OpenMetrics, which some apps send whatever they are asked for. Exemplars have no place in the text format. */
 class OpenMetricsToText {
   private family = "";
@@ -67,11 +72,7 @@ class OpenMetricsToText {
       // The text format names a family after its samples, suffix and all.
       if (rest === "counter" && !family.endsWith("_total")) this.suffix = "_total";
       if (rest === "info" && !family.endsWith("_info")) this.suffix = "_info";
-      this.type = /^(counter|gauge|histogram|summary)$/.test(rest)
-        ? rest
-        : /^(info|stateset)$/.test(rest)
-          ? "gauge"
-          : "untyped";
+      this.type = textTypeOf(rest);
     }
     return "";
   }
@@ -114,7 +115,8 @@ export class AppLines {
   }
 
   private repair(line: string): string {
-    const trimmed = line.replace(/^\xef\xbb\xbf/, "").trim();
+    // Trimmed as UTF-8, which drops a byte order mark too. As Latin-1, the last byte of "à" would pass for a space.
+    const trimmed = Buffer.from(Buffer.from(line, "latin1").toString().trim()).toString("latin1");
     if (trimmed === "# EOF") return "";
     // Lenient parsers read a backslash that starts no escape as itself. Doubled, it means that to all of them.
     const escaped = trimmed.replace(/\\[\\"n]?/g, (escape) => (escape === "\\" ? "\\\\" : escape));

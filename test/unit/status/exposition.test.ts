@@ -62,6 +62,10 @@ test("a byte order mark, CRLF, indentation and a stray end marker are repaired",
   expect(app.invalidLines).toBe(0);
 });
 
+test("a repair does not take the last byte of a character for a space", () => {
+  expect(clean("  # HELP city La città\n")).toBe("# HELP city La città\n");
+});
+
 test("a stray backslash is escaped, and bytes that are not UTF-8 are replaced", () => {
   const app = new AppLines(false);
   const written = Buffer.from('# HELP files In C:\\data\nfiles{path="C:\\data\\\\caf\xe9"} 1\n', "latin1");
