@@ -15,6 +15,8 @@ export interface HttpRequest {
   readonly body?: string | Uint8Array;
   /** For the whole exchange, the reply's body included. */
   readonly timeoutMs: number;
+  /** Ends the time limit at the reply's headers, for a body that is read at a person's pace. */
+  readonly bodyMayWait?: boolean;
   readonly signal?: AbortSignal;
   /** Keeps connections between calls. Without it each call has its own, and nothing holds the process open. */
   readonly agent?: Agent;
@@ -57,11 +59,12 @@ function explain(target: HttpTarget, cause: unknown): AgentError {
  * fails with an error if the time limit passes first.
  */
 export function openHttp(target: HttpTarget, request: HttpRequest): Promise<IncomingMessage> {
-  const { path, method = "GET", headers, body, timeoutMs, signal, agent = false } = request;
+  const { path, method = "GET", headers, body, timeoutMs, bodyMayWait, signal, agent = false } = request;
   return new Promise<IncomingMessage>((resolve, reject) => {
     let reply: IncomingMessage | undefined;
     const dialling = "host" in target && target.host === "localhost" ? LOCALHOST : {};
     const outgoing = httpRequest({ ...target, ...dialling, path, method, headers, signal, agent }, (incoming) => {
+      if (bodyMayWait) clearTimeout(timer);
       reply = incoming;
       resolve(incoming);
     });
@@ -69,7 +72,11 @@ export function openHttp(target: HttpTarget, request: HttpRequest): Promise<Inco
       const message = `no answer from ${describeTarget(target)} within ${formatDuration(timeoutMs)}`;
       (reply ?? outgoing).destroy(new AgentError("ETIMEDOUT", message));
     }, timeoutMs);
-    outgoing.on("error", reject).on("close", () => clearTimeout(timer));
+    outgoing.on("error", reject).on("close", () => {
+      clearTimeout(timer);
+      // After a 101, Node closes the connection with neither a reply nor an error.
+      if (!reply) reject(new Error("the connection was closed"));
+    });
     outgoing.end(body);
   }).catch((cause: unknown) => Promise.reject(explain(target, cause)));
 }

@@ -20,6 +20,12 @@ function targetOf(port: number): HostPort {
   return isExposed ? exposed : { host: "localhost", port };
 }
 
+function explainRefusal(cause: unknown): never {
+  if (errorCode(cause) !== "ECONNREFUSED") throw cause;
+  const remedy = "Run this inside a running sidecar's container, and check --debug-port.";
+  throw new AgentError("NOT_RUNNING", describeError(cause), { remedy, cause });
+}
+
 async function request(
   method: string,
   path: string,
@@ -27,13 +33,9 @@ async function request(
   flags: { debugPort: string },
 ): Promise<void> {
   const target = targetOf(Number(flags.debugPort));
-  const reply = await openHttp(target, { method, path: requestPath(path), body, timeoutMs: TIMEOUT_MS }).catch(
-    (cause: unknown) => {
-      if (errorCode(cause) !== "ECONNREFUSED") throw cause;
-      const remedy = "Run this inside a running sidecar's container, and check --debug-port.";
-      throw new AgentError("NOT_RUNNING", describeError(cause), { remedy, cause });
-    },
-  );
+  // The output may go to a pager, which reads no further until its user scrolls.
+  const outgoing = { method, path: requestPath(path), body, timeoutMs: TIMEOUT_MS, bodyMayWait: true };
+  const reply = await openHttp(target, outgoing).catch(explainRefusal);
   const status = reply.statusCode ?? 0;
   // Envoy answers an unknown path with 404 and its list of paths, which is worth printing.
   if (status >= 400 && status !== 404) {
