@@ -42,7 +42,7 @@ const lookUpLoopback: LookupFunction = (_name, _options, callback) => {
  */
 const LOCALHOST = { lookup: lookUpLoopback, autoSelectFamily: true, autoSelectFamilyAttemptTimeout: 5000 };
 
-export function describeTarget(target: HttpTarget): string {
+function describeTarget(target: HttpTarget): string {
   return "socketPath" in target ? target.socketPath : formatHostPort(target);
 }
 
