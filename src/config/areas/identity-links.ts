@@ -1,5 +1,3 @@
-import { getFips } from "node:crypto";
-import { createSecureContext } from "node:tls";
 import { hasContent } from "../../pki/pem.ts";
 import type { TlsLimits } from "../../wire/link.ts";
 import type { ConfigContext } from "../context.ts";
@@ -41,6 +39,9 @@ const POLICY_LIMITS: Readonly<Record<ConfigContext["compliancePolicy"], TlsLimit
 export function readTlsLimits({ compliancePolicy, problems }: ConfigContext): TlsLimits {
   const limits = POLICY_LIMITS[compliancePolicy];
   if (compliancePolicy === "") return limits;
+  // Loaded here rather than imported, so that Envoy's start does not wait for them when there is no policy.
+  const { createSecureContext } = process.getBuiltinModule("node:tls");
+  const { getFips } = process.getBuiltinModule("node:crypto");
   const source = "variable COMPLIANCE_POLICY";
   try {
     createSecureContext(limits);
