@@ -74,12 +74,12 @@ export class Exchange {
   private ask(resolver: Resolver): void {
     const { clock, send } = this.options;
     const waitMs = FIRST_WAIT_MS * 2 ** Math.floor(this.started++ / this.resolverCount);
-    const answersBefore = resolver.answers;
+    const observedBefore = resolver.observations;
     const cancelSend = send(resolver.address, this.transport, this.query, (outcome) =>
       this.onOutcome(attempt, outcome),
     );
     const cancelWait = clock.after(waitMs, () => {
-      if (resolver.answers === answersBefore) resolver.noteSilence(waitMs);
+      if (resolver.observations === observedBefore) resolver.noteSilence(waitMs);
       attempt.overdue = true;
       if (this.onDone) this.askNext();
       else attempt.cancel();

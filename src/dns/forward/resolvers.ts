@@ -12,8 +12,11 @@ export class Resolver {
   readonly address: HostPort;
   readonly label: string;
   failuresInARow = 0;
-  /** Counts its answers, so that a query can tell whether the resolver is silent or only slow on that name. */
-  answers = 0;
+  /**
+   * Counts its answers and silences. A wait says something new only if neither came meanwhile: after an answer the
+   * resolver is only slow on that name, and queries that waited side by side all heard the same silence.
+   */
+  observations = 0;
   private lastWasSilence = false;
   private readonly clock: Clock;
   private readonly log: Logger;
@@ -41,12 +44,13 @@ export class Resolver {
     if (this.warned) this.log.info(`resolver ${this.label} answers again`);
     this.warned = false;
     this.failuresInARow = 0;
-    this.answers++;
+    this.observations++;
   }
 
   noteSilence(waitedMs: number): void {
     this.noteFailure(`no reply within ${waitedMs}ms`);
     this.lastWasSilence = true;
+    this.observations++;
   }
 
   noteFailure(reason: string): void {

@@ -60,6 +60,14 @@ test("one slow name does not count against a resolver that is answering others",
   expect(proxy.logLines).toEqual([]);
 });
 
+test("a burst of slow lookups counts once against a resolver, and does not lose it to one that refuses", () => {
+  const proxy = simulate({ resolvers: [answering("192.0.2.7", 300), () => ({ flags: RCODES.REFUSED })] });
+  const waiting = ["a.test", "b.test", "c.test", "d.test"].map((name) => proxy.submit(encodeQuery(name)));
+  proxy.clock.advance(300);
+  expect(waiting.map((responses) => decodeFirst(responses).rcode)).toEqual(Array(4).fill("NOERROR"));
+  expect(proxy.logLines.join("")).not.toContain("resolver:0");
+});
+
 test("when all are silent, SERVFAIL comes at DNS_FORWARD_TIMEOUT and no socket is left open", () => {
   const proxy = simulate({ resolvers: [silent, silent], timeoutMs: 700 });
   expect(proxy.ask("outside.test", { edns: true })).toMatchObject({
@@ -103,8 +111,8 @@ test("DNS_FORWARD_PARALLEL asks all at once, takes the first true answer, and st
   });
   for (const name of ["a.test", "b.test", "c.test"]) {
     expect(proxy.ask(name)).toMatchObject({ tookMs: 20, answers: [{ data: "192.0.2.4" }] });
+    proxy.clock.advance(200);
   }
-  proxy.clock.advance(200);
   expect([proxy.sent.length, proxy.open.size]).toEqual([12, 0]);
   expect(proxy.health()).toEqual([false, false, true, true]);
 });
