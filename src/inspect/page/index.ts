@@ -1,10 +1,12 @@
 // The part of the page that runs in the agent. A short-lived child does all the work, so that the agent never holds
 // a config dump, the schema or the page's own files, and a bug in any of them cannot hurt it.
 
-import { spawn } from "node:child_process";
+import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
+import { once } from "node:events";
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { join } from "node:path";
+import { describeError } from "../../base/errors.ts";
 
 const ROUTE = /^\/holdfast\/(?:data\/(overview|timeline|diff\/\d{1,9}))?$/;
 const TIME_LIMIT_MS = 120_000;
@@ -34,12 +36,22 @@ function refuse(response: ServerResponse, status: number, reason: string): void 
   response.writeHead(status, { ...COMMON_HEADERS, "content-type": "text/plain; charset=utf-8" }).end(`${reason}\n`);
 }
 
+/** Rejects if it cannot start. With no file descriptor left, Node gives a child that has no streams to listen to. */
+async function startHelper(args: readonly string[]): Promise<ChildProcessWithoutNullStreams> {
+  const command = [HEAP_LIMIT, join(__dirname, "page-helper.cjs"), ...args];
+  const child = spawn(process.execPath, command, { timeout: TIME_LIMIT_MS, killSignal: "SIGKILL" });
+  await once(child, "spawn");
+  return child;
+}
+
 /** Resolves when the child has ended. The helper writes nothing to standard output unless it succeeds. */
-function relay(subject: string, request: IncomingMessage, response: ServerResponse): Promise<void> {
+async function relay(subject: string, request: IncomingMessage, response: ServerResponse): Promise<void> {
   const nonce = randomUUID();
   const encoding = /\bgzip\b/.test(String(request.headers["accept-encoding"])) ? "gzip" : "identity";
-  const args = [HEAP_LIMIT, join(__dirname, "page-helper.cjs"), subject, encoding, nonce];
-  const child = spawn(process.execPath, args, { timeout: TIME_LIMIT_MS, killSignal: "SIGKILL" });
+  const child = await startHelper([subject, encoding, nonce]).catch((error: unknown) => {
+    refuse(response, 503, `The page's helper cannot start: ${describeError(error)}`);
+  });
+  if (!child) return;
   let reason = "";
   return new Promise((resolve) => {
     child.on("error", (error) => (reason = error.message));
