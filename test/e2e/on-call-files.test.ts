@@ -48,7 +48,7 @@ test("proxy-config never prints an empty table, and takes endpoints from a secon
   expect(await holdfast(["pc", "routes", "-f", "dump.json", "--name", "80"], { cwd })).toEqual({
     code: 0,
     stdout: "",
-    stderr: "No routes match the filter.\n",
+    stderr: "No routes match the filter.\nThe route configurations are 9080.\n",
   });
   const both = await holdfast(
     ["proxy-config", "clusters", "-f", "dump.json", "-f", "clusters.json", "--subset", "v1"],

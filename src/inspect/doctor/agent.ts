@@ -74,7 +74,8 @@ function* checkResolvers({ dns }: AgentStatus): Iterable<Finding> {
     severity: allFail ? "warning" : "note",
     code: "resolver-failing",
     resource: listSome(failing),
-    summary: allFail ? "No DNS resolver answers." : "A DNS resolver does not answer.",
+    summary: allFail ? "Every DNS resolver is failing." : "A DNS resolver is failing.",
+    detail: "Three queries in a row got an error or no reply. Lookups of one broken name can cause that too.",
     effect: allFail ? "Mesh names resolve. Others fail, unless an earlier answer is cached." : "The others are used.",
     fix: "Check the cluster's DNS service, and any NetworkPolicy on port 53.",
   };

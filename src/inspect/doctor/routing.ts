@@ -9,6 +9,10 @@ import { type ClusterUse, clusterUses, describeUse, originsOf } from "./uses.ts"
 
 /** Istio sends traffic here in order to refuse it. */
 const BLACK_HOLE = "BlackHoleCluster";
+/** What istiod routes to in place of a Gateway API backend that it cannot resolve. */
+const INVALID_BACKEND = "UnknownService";
+/** An east-west gateway has a chain to such a cluster for every service and subset, whether or not anyone calls it. */
+const AUTO_PASSTHROUGH_PREFIX = "outbound_.";
 
 /** A cluster that something routes to, and the other clusters of its host. */
 interface Target {
@@ -43,8 +47,15 @@ function onSamePort({ name, relatives }: Target): Resource[] {
 
 function explainMissing(target: Target): { why: string; fix: string } {
   const { direction, host, port, subset } = parseClusterName(target.name);
-  if (!direction)
+  if (target.name === INVALID_BACKEND) {
+    return {
+      why: "istiod could not resolve a backendRef of a Gateway API route.",
+      fix: "Correct what the route's ResolvedRefs condition names: kubectl describe httproute shows it.",
+    };
+  }
+  if (!direction) {
     return { why: "", fix: "Add the cluster, or correct its name in the route. Check your EnvoyFilters." };
+  }
   if (target.relatives.length === 0) {
     return {
       why: `This proxy knows no service ${host}.`,
@@ -160,7 +171,7 @@ export function checkRouting(dump: Dump): Finding[] {
     families.set(familyOf(name), [...(families.get(familyOf(name)) ?? []), cluster]);
   const endpointsOf = endpointFinder(dump);
   return [...clusterUses(dump)].flatMap(([name, uses]) => {
-    if (name === BLACK_HOLE) return [];
+    if (name === BLACK_HOLE || name.startsWith(AUTO_PASSTHROUGH_PREFIX)) return [];
     const target = { name, uses, relatives: families.get(familyOf(name)) ?? [] };
     const cluster = active.get(name);
     if (cluster) return checkEndpoints(target, cluster, endpointsOf);

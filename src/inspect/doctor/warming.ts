@@ -1,8 +1,8 @@
 import { clusterType } from "../dump/clusters.ts";
 import { type Dump, inState, type Resource } from "../dump/dump.ts";
 import { describeOrigin } from "../dump/istio-object.ts";
-import { extensionNamesOf, routeNamesOf } from "../dump/listeners.ts";
-import { findAll, hasField, textAt } from "../dump/message.ts";
+import { extensionNamesOf, filterChainsOf, routeNamesOf } from "../dump/listeners.ts";
+import { findAll, hasField, type Message, textAt, textsAt } from "../dump/message.ts";
 import { listSome } from "../wording.ts";
 import type { Finding } from "./finding.ts";
 import { originsOf } from "./uses.ts";
@@ -23,13 +23,13 @@ function namesOf(resources: readonly Resource[]): Set<string> {
   return new Set(resources.map(({ name }) => name));
 }
 
-function secretNamesOf({ config }: Resource): Set<string> {
+function secretNamesOf(config: Message): Set<string> {
   const references = ["tls_certificate_sds_secret_configs", "validation_context_sds_secret_config"];
   return new Set(references.flatMap((field) => findAll(config, field).flat()).map((secret) => textAt(secret, "name")));
 }
 
 function secretWaits(resource: Resource, holdings: Holdings): string[] {
-  const awaited = [...secretNamesOf(resource)].filter((name) => holdings.awaitedSecrets.has(name));
+  const awaited = [...secretNamesOf(resource.config)].filter((name) => holdings.awaitedSecrets.has(name));
   return awaited.map((name) => `secret ${name} (SDS)`);
 }
 
@@ -90,15 +90,25 @@ function secretFix(name: string): string {
     : "The agent serves this one: holdfast status and its log say why it has no certificate.";
 }
 
-function warmingSecret({ name }: Resource, warmingClusters: readonly Resource[]): Finding {
-  const users = warmingClusters.filter((cluster) => secretNamesOf(cluster).has(name));
+/** A listener stops waiting for a gateway's secret after 15 s, and then accepts connections that it cannot serve. */
+function describeServersOf(secret: string, listener: Resource): string[] {
+  const chains = filterChainsOf(listener.config).filter((chain) => secretNamesOf(chain).has(secret));
+  const hosts = listSome(chains.flatMap((chain) => textsAt(chain, "filter_chain_match", "server_names")));
+  return chains.length > 0 ? [`listener ${listener.name}${hosts && ` for ${hosts}`}`] : [];
+}
+
+function warmingSecret({ name }: Resource, warming: readonly Resource[], listeners: readonly Resource[]): Finding {
+  const clusters = warming.map(({ config }) => config).filter((config) => secretNamesOf(config).has(name));
+  const servers = listeners.flatMap((listener) => describeServersOf(name, listener));
+  const isServing = servers.length > 0;
   return {
-    severity: "warning",
+    severity: isServing ? "error" : "warning",
     code: "warming-secret",
     resource: name,
-    origin: originsOf(users.map(({ config }) => config)),
+    origin: originsOf(clusters),
     summary: "Envoy has asked for a secret and not got it.",
-    effect: "What needs it stays warming, or fails its TLS handshakes.",
+    detail: isServing ? `It is needed by ${listSome(servers)}.` : undefined,
+    effect: isServing ? "TLS handshakes there fail." : "What needs it stays warming, or fails its TLS handshakes.",
     fix: secretFix(name),
   };
 }
@@ -128,7 +138,7 @@ export function checkWarming(dump: Dump): Finding[] {
     awaitedSecrets: namesOf(awaitedSecrets),
   };
   return [
-    ...awaitedSecrets.map((secret) => warmingSecret(secret, warmingClusters)),
+    ...awaitedSecrets.map((secret) => warmingSecret(secret, warmingClusters, listeners)),
     ...warmingClusters.map((cluster) => warmingCluster(cluster, holdings)),
     ...inState(dump.listeners, "warming").map((listener) => warmingListener(listener, holdings)),
     ...(dump.routes ? listeners.flatMap((listener) => missingRoutes(listener, holdings)) : []),

@@ -5,9 +5,17 @@ import { hasField, type Message, messageAt, messagesAt, numberAt, textAt, textsA
 import { describeConditions, describePath } from "../dump/route-match.ts";
 import { strayHostFinder } from "../dump/stray-hosts.ts";
 import { redactText } from "../redact.ts";
+import { listSome } from "../wording.ts";
 import { activeResources, type Filter, type View } from "./view.ts";
 
 const DOMAINS_SHOWN = 2;
+const NAMES_SHOWN = 10;
+
+/** The requests that each value of a virtual host's `require_tls` redirects. */
+const PLAIN_REQUESTS: ReadonlyMap<string, string> = new Map([
+  ["ALL", "not HTTPS"],
+  ["EXTERNAL_ONLY", "not HTTPS; external"],
+]);
 
 /** What to print after a destination's cluster. */
 type Mark = (cluster: string) => string;
@@ -37,7 +45,9 @@ function describeDomains(domains: readonly string[]): string {
 function describeRedirect(redirect: Message): string {
   const scheme = hasField(redirect, "https_redirect") ? "https" : textAt(redirect, "scheme_redirect");
   const path = textAt(redirect, "path_redirect") || textAt(redirect, "prefix_rewrite");
-  return redactText(`redirect ${scheme && `${scheme}://`}${textAt(redirect, "host_redirect")}${path}`.trimEnd());
+  const port = textAt(redirect, "port_redirect");
+  const target = [scheme && `${scheme}://`, textAt(redirect, "host_redirect"), port && `:${port}`, path].join("");
+  return redactText(`redirect ${target}`.trimEnd());
 }
 
 function describeAction(route: Message, mark: Mark): string {
@@ -53,21 +63,37 @@ function describeAction(route: Message, mark: Mark): string {
   return destinations.join(", ") || "(see -o json)";
 }
 
-function hostRows(name: string, host: Message, mark: Mark): string[][] {
-  const start = [name, textAt(host, "name"), describeDomains(textsAt(host, "domains"))];
+/** A Gateway's `httpsRedirect` is no route, but Envoy applies it before any of them. */
+function httpsRedirectCells(host: Message): string[][] {
+  const condition = PLAIN_REQUESTS.get(textAt(host, "require_tls"));
+  return condition ? [["/*", "", "", condition, "redirect https://"]] : [];
+}
+
+function routeCells(host: Message, mark: Mark): string[][] {
   const routes = messagesAt(host, "routes");
-  if (routes.length === 0) return [[...start, "/*", "404", "", "-", "respond 404"]];
+  if (routes.length === 0) return [["/*", "404", "", "-", "respond 404"]];
   // Like istioctl, leave out the route for unknown hosts that ends every outbound configuration.
   return routes
     .filter((route) => textAt(route, "route", "cluster") !== "PassthroughCluster")
     .map((route) => [
-      ...start,
       describePath(messageAt(route, "match")),
       shortObjectName(route),
       textAt(route, "name"),
       describeConditions(messageAt(route, "match")).join("; ") || "-",
       describeAction(route, mark),
     ]);
+}
+
+function hostRows(name: string, host: Message, mark: Mark): string[][] {
+  const start = [name, textAt(host, "name"), describeDomains(textsAt(host, "domains"))];
+  return [...httpsRedirectCells(host), ...routeCells(host, mark)].map((cells) => [...start, ...cells]);
+}
+
+/** A sidecar's are named after ports, so people try the same on a gateway, whose names are like `http.8080`. */
+function explainUnknownName(dump: Dump, wanted: string | undefined): string[] {
+  const names = select(dump, {}).flatMap(({ name }) => name || []);
+  if (wanted === undefined || names.length === 0 || names.includes(wanted)) return [];
+  return [`The route configurations are ${listSome(names, NAMES_SHOWN)}.`];
 }
 
 export const routeView: View = {
@@ -85,6 +111,7 @@ export const routeView: View = {
       rows: select(dump, filter).flatMap(({ name, config }) =>
         messagesAt(config, "virtual_hosts").flatMap((host) => hostRows(name, host, markFor(name, host))),
       ),
+      notes: explainUnknownName(dump, filter.name),
     };
   },
 };

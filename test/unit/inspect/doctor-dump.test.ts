@@ -64,6 +64,7 @@ test.for([
   [subsetName("", "ratings.test"), "knows no service ratings.test"],
   [subsetName("", REVIEWS, 80), "has no port 80; it has 9080"],
   ["custom", 'route "r" (/*)'],
+  ["UnknownService", "backendRef"],
 ])("a route to %s says what is missing", ([cluster, words]) => {
   expect(findingsOf(routedBy({ cluster }))).toMatchObject([{ code: "missing-cluster", detail: saying(words) }]);
 });
@@ -92,6 +93,36 @@ test("a certificate file that is missing is traced to the rule that names it", (
     { code: "warming-secret", origin: "DestinationRule reviews.default", fix: saying("Mount /no/such.pem") },
     { code: "warming-cluster", fix: saying("Provide that secret") },
   ]);
+});
+
+test("a secret that a gateway's listener has stopped waiting for is an error, with the hosts that fail", () => {
+  const chainFor = (host, name) => ({
+    filter_chain_match: { server_names: [host] },
+    transport_socket: tlsSocket("Downstream", {
+      common_tls_context: { tls_certificate_sds_secret_configs: [{ name }] },
+    }),
+  });
+  const config = healthy();
+  const filter_chains = [chainFor("shop.test", "kubernetes://shop"), chainFor("new.test", "kubernetes://absent")];
+  config.listeners.push({ name: "0.0.0.0_8443", filter_chains });
+  const dynamic_warming_secrets = [{ secret: { name: "kubernetes://absent" } }];
+  expect(findingsOf(config, { Secrets: { dynamic_warming_secrets } })).toMatchObject([
+    {
+      severity: "error",
+      code: "warming-secret",
+      detail: "It is needed by listener 0.0.0.0_8443 for new.test.",
+      fix: saying("credentialName"),
+    },
+  ]);
+});
+
+test("what an east-west gateway passes through is no finding, as it has a chain for every subset in the mesh", () => {
+  const cluster = `outbound_.9080_.v3_.${REVIEWS}`;
+  const config = healthy();
+  config.listeners.push(tcpListener(15443, { cluster }, { server_names: [cluster] }));
+  config.clusters.push(edsCluster(cluster));
+  config.endpoints.push(assignment(cluster, []));
+  expect(findingsOf(config)).toEqual([]);
 });
 
 test("TCP proxies and mirrors are checked too", () => {

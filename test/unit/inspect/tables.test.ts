@@ -84,6 +84,27 @@ test("routes that redirect, answer or mirror say so, and ports come first", () =
   ]);
 });
 
+test("a gateway's httpsRedirect is shown ahead of the routes that it overrides", () => {
+  const routes = [{ match: { path: "/old" }, redirect: { port_redirect: 8443, path_redirect: "/new" } }];
+  const virtual_hosts = [
+    { name: "a.test:80", require_tls: "ALL" },
+    { name: "b.test:80", require_tls: "ALL", routes },
+  ];
+  const rows = rowsOf("routes", dumpOf({ routes: [{ name: "http.80", virtual_hosts }] }));
+  expect(rows.map((row) => [row[1], row[3], row[6], row[7]])).toEqual([
+    ["a.test:80", "/*", "not HTTPS", "redirect https://"],
+    ["a.test:80", "/*", "-", "respond 404"],
+    ["b.test:80", "/*", "not HTTPS", "redirect https://"],
+    ["b.test:80", "/old", "-", "redirect :8443/new"],
+  ]);
+});
+
+test("a route configuration that is not there is answered with the names that are", () => {
+  const dump = dumpOf({ routes: [routeConfig([], "http.8080"), routeConfig([], "")] });
+  expect(VIEWS.routes.table(dump, { name: "8080" }, 0).notes).toEqual(["The route configurations are http.8080."]);
+  expect(VIEWS.routes.table(dump, { name: "http.8080" }, 0).notes).toEqual([]);
+});
+
 test("no condition of a route is left out", () => {
   const claim = { list_match: { one_of: { string_match: { exact: "admins" } } } };
   const conditions = describeConditions({
