@@ -1,17 +1,14 @@
-import { openSync, writeSync } from "node:fs";
 import { InvalidArgumentError, Option, type Command } from "commander";
-import { AgentError, describeError } from "../../base/errors.ts";
 import { createLogging, LOG_LEVELS, type Logging, type Logger, type LogLevel } from "../../base/log.ts";
 import { nearestName } from "../../base/text.ts";
 import { addSwitch } from "./go-flags.ts";
+import { openLogTarget } from "./log-targets.ts";
 
 interface LogFlags {
   readonly log_output_level?: ReadonlyMap<string, LogLevel>;
   readonly log_as_json?: boolean;
   readonly log_target?: readonly string[];
 }
-
-type Write = (line: string) => void;
 
 export const LOG_SCOPES: Readonly<Record<string, string>> = {
   default: "Start-up, Envoy's life, the status port and traffic capture",
@@ -60,35 +57,6 @@ export function addLogOptions(command: Command): Command {
   return addSwitch(command, "--log_as_json", "log one JSON object on each line");
 }
 
-function writeToStream(stream: NodeJS.WriteStream): Write {
-  // A log collector that goes away must not take the sidecar with it.
-  stream.on("error", () => undefined);
-  return (line) => void stream.write(line);
-}
-
-function writeToFile(path: string): Write {
-  let descriptor: number;
-  try {
-    descriptor = openSync(path, "a");
-  } catch (cause) {
-    throw new AgentError("LOG_TARGET_UNUSABLE", `cannot open the log ${path}: ${describeError(cause)}`, {
-      remedy: "Point --log_target at a file that the agent's user can write, or at stdout.",
-      cause,
-    });
-  }
-  return (line) => {
-    try {
-      writeSync(descriptor, line);
-    } catch {
-      // A full disk costs log lines, not traffic, and there is nowhere left to report it.
-    }
-  };
-}
-
-function openTarget(target: string): Write {
-  return target === "stdout" || target === "stderr" ? writeToStream(process[target]) : writeToFile(target);
-}
-
 /** pilot-agent has further scopes, so a Pod spec that names one must still start. */
 function warnOfUnknownScopes(given: Iterable<string>, log: Logger): void {
   const known = ["all", ...Object.keys(LOG_SCOPES)];
@@ -103,8 +71,12 @@ function warnOfUnknownScopes(given: Iterable<string>, log: Logger): void {
 /** Call it once for a command. One whose result goes to stdout passes `stderr` as the default target. */
 export function loggingOf(command: Command, defaultTarget: "stdout" | "stderr" = "stdout"): Logging {
   const flags = command.opts<LogFlags>();
-  const targets = (flags.log_target ?? [defaultTarget]).map(openTarget);
-  const logging = createLogging({
+  const targets = (flags.log_target ?? [defaultTarget]).map((target) =>
+    openLogTarget(target, (lines) =>
+      logging("default").warn(`dropped ${lines} log lines while nothing read ${target}`),
+    ),
+  );
+  const logging: Logging = createLogging({
     levels: flags.log_output_level ?? new Map(),
     json: flags.log_as_json ?? false,
     write: (line) => targets.forEach((write) => write(line)),
