@@ -1,5 +1,6 @@
 import { Option, type Command } from "commander";
 import { nearestName } from "../../base/text.ts";
+import { PROXY_TYPES } from "../../config/areas/workload.ts";
 import type { ProxyFlags } from "../../config/context.ts";
 import { DEFAULT_FLAGS } from "../../config/default-flags.ts";
 import { addSwitch, wholeNumber } from "./go-flags.ts";
@@ -33,12 +34,13 @@ export function addProxyOptions(command: Command): Command {
   return addLogOptions(command);
 }
 
-/** As pilot-agent does, it takes the word after an unknown flag for that flag's value. */
+/** As in pilot-agent, the word after an unknown flag is that flag's value. A proxy's type never is. */
 function splitLeftovers(leftovers: readonly string[]): { operands: string[]; unknownFlags: string[] } {
   const isFlag = (arg: string): boolean => arg.startsWith("-");
+  const isType = (arg: string): boolean => PROXY_TYPES.some((type) => type === arg);
   const isValue = (index: number): boolean => /^-[^=]+$/.test(leftovers[index - 1] ?? "");
   return {
-    operands: leftovers.filter((arg, index) => !isFlag(arg) && !isValue(index)),
+    operands: leftovers.filter((arg, index) => isType(arg) || (!isFlag(arg) && !isValue(index))),
     unknownFlags: leftovers.filter(isFlag).map((flag) => flag.replace(/=.*/s, "")),
   };
 }

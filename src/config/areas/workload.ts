@@ -27,7 +27,7 @@ export const workloadSettings = {
 
 type Inputs = Pick<ConfigContext, "env" | "problems" | "flags">;
 
-const PROXY_TYPES: readonly ProxyType[] = ["sidecar", "router", "waypoint"];
+export const PROXY_TYPES: readonly ProxyType[] = ["sidecar", "router", "waypoint"];
 const TYPES_WITHOUT_ENVOY = ["ztunnel", "agentgateway"];
 const EXCLUDED_INTERFACES_ANNOTATION = "traffic.sidecar.istio.io/excludeInterfaces";
 const NODE_ID_FORM =

@@ -38,6 +38,12 @@ test("unknown flags are set aside with their values, and the rest still applies"
   ]);
 });
 
+test("an unknown flag does not take the type for its value, so a gateway never starts as a sidecar", () => {
+  expect(proxyFlagsOf(parse("--old", "--log_as_json", "router")).type).toBe("router");
+  expect(proxyFlagsOf(parse("--old", "--domain", "a.svc", "router")).type).toBe("router");
+  expect(proxyFlagsOf(parse("--old", "router")).type).toBe("router");
+});
+
 test.for([
   ["--concurrency=two", /whole number/],
   ["--log_as_json=yes", /true or false/],
