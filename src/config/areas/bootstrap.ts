@@ -1,4 +1,4 @@
-import { accessSync, constants } from "node:fs";
+import { readFileSync } from "node:fs";
 import { describeError } from "../../base/errors.ts";
 import type { JsonObject } from "../../wire/standard.ts";
 import type { ConfigContext } from "../context.ts";
@@ -85,7 +85,8 @@ const NO_CONNECTION_LIMIT = 2 ** 31 - 1;
 
 function checkCustomFile({ problems, proxyConfig }: ConfigContext): void {
   try {
-    accessSync(proxyConfig.customConfigFile, constants.R_OK);
+    // To ask for access alone would let the directory of a mounted ConfigMap pass.
+    readFileSync(proxyConfig.customConfigFile);
   } catch (error) {
     problems.error({
       source: proxyConfig.sourceOf("customConfigFile"),

@@ -28,9 +28,15 @@ test("a custom config file is handed on untouched, and is never removed", async 
   const written = await write(t, { proxyConfig: { customConfigFile: "own.yaml" }, files: { "own.yaml": "admin: {}" } });
   await written.stop();
   expect(readFileSync(written.envoyBootstrapPath, "utf8")).toBe("admin: {}");
-  const missing = generate(t, { proxyConfig: { customConfigFile: "own.yaml" } });
-  expect(missing.errors).toEqual([expect.stringMatching(/customConfigFile: cannot read/)]);
 });
+
+test.for(["missing.yaml", "mounted"])(
+  "a custom config file that is missing or a directory is refused: %s",
+  (customConfigFile, t) => {
+    const { errors } = generate(t, { proxyConfig: { customConfigFile }, files: { "mounted/own.yaml": "admin: {}" } });
+    expect(errors).toEqual([expect.stringMatching(/customConfigFile: cannot read/)]);
+  },
+);
 
 test.for([
   ["flag --templateFile", { flags: { templateFile: "a.tmpl" } }],
