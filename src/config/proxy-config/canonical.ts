@@ -21,8 +21,16 @@ export function inside(place: Place, name: string): Place {
   return { ...place, path: place.path ? `${place.path}.${name}` : name };
 }
 
+/** `proxyMetadata` holds variables, such as the `XDS_HEADER_` ones that authenticate to a control plane. */
+const MAY_HOLD_CREDENTIAL = /token|secret|password|proxy_?metadata|http_?headers(?![a-z_])/i;
+
+function describeFound(value: Json, { path }: Place): string {
+  const couldBeOne = typeof value === "string" || typeof value === "number";
+  return couldBeOne && MAY_HOLD_CREDENTIAL.test(path) ? `a ${typeof value}` : describeValue(value);
+}
+
 function refuse(place: Place, expected: string, value: Json, remedy: string): undefined {
-  const found = /token|secret|password/i.test(place.path) ? "another type" : describeValue(value);
+  const found = describeFound(value, place);
   place.problems.error({ source: describePlace(place), message: `expected ${expected}, found ${found}`, remedy });
   return undefined;
 }
@@ -50,7 +58,7 @@ function readElement(type: FieldType, value: Json, place: Place): Json | undefin
 
 function readList(of: FieldType, value: Json, place: Place): Json | undefined {
   if (!Array.isArray(value)) return refuse(place, "a list", value, "Put the values in square brackets.");
-  return (value as Json[])
+  return value
     .map((item, index) => readElement(of, item, { ...place, path: `${place.path}[${index}]` }))
     .filter((item) => item !== undefined);
 }

@@ -160,12 +160,15 @@ describe("bad values", () => {
     expect(errorsOf(podContext(t, { proxyConfig }))).toEqual([expect.stringMatching(expected)]);
   });
 
-  test.for(["tracing: {lightstep: {accessToken: 424242}}", "tracing:\n  lightstep: {accessToken: 424242\n x: ]"])(
-    "a token is not quoted back from %j",
-    (proxyConfig, t) => {
-      expect(errorsOf(podContext(t, { proxyConfig }))).toEqual([expect.not.stringContaining("424242")]);
-    },
-  );
+  test.for([
+    "tracing: {lightstep: {accessToken: 424242}}",
+    "tracing:\n  lightstep: {accessToken: 424242\n x: ]",
+    "proxyMetadata: XDS_HEADER_authorization=Bearer 424242",
+    "proxyMetadata: {CA_HEADER_key: 424242}",
+    "readinessProbe: {httpGet: {port: 80, httpHeaders: ['Authorization: Bearer 424242']}}",
+  ])("a token is not quoted back from %j", (proxyConfig, t) => {
+    expect(errorsOf(podContext(t, { proxyConfig }))).toEqual([expect.not.stringContaining("424242")]);
+  });
 });
 
 test.for([
