@@ -11,7 +11,7 @@ const GLOBAL_FLAG_WITH_VALUE = /^--(log_(output_level|target|caller|stacktrace_l
 
 function usage(): string {
   const rows = Object.entries(COMMANDS).map(([name, summary]) => `  ${name.padEnd(16)}${summary}\n`);
-  return `Usage: holdfast COMMAND [FLAGS]\n\n${rows.join("")}\nRun "holdfast COMMAND --help" for a command's flags.\n`;
+  return `Usage: holdfast COMMAND [FLAGS]\n\n${rows.join("")}\nRun "holdfast COMMAND --help" for a command's flags.`;
 }
 
 function refuseUnknown(name: string): number {
@@ -28,7 +28,8 @@ async function main(args: readonly string[]): Promise<number> {
   const typed = args[position];
   if (typed === undefined) {
     if (args.includes("--version")) return main(["version"]);
-    process.stdout.write(usage());
+    // Unlike a bare write, this does not throw when a reader such as `head` has left.
+    console.log(usage());
     return 0;
   }
   const rest = args.toSpliced(position, 1);

@@ -14,6 +14,7 @@ import { readBootstrapConfig, type BootstrapConfig } from "../config/areas/boots
 import { sharedSettings } from "../config/areas/shared.ts";
 import { loadContext } from "../config/load.ts";
 import { CREDENTIAL_SOCKET, FILE_SECRETS_SOCKET, WORKLOAD_SOCKET_DIRECTORY, xdsSocketPath } from "../config/paths.ts";
+import { print } from "../inspect/terminal.ts";
 import { newCommand, runner } from "./support/command.ts";
 import { loggingOf } from "./support/log-flags.ts";
 import { addProxyOptions, proxyFlagsOf } from "./support/proxy-flags.ts";
@@ -21,8 +22,9 @@ import { addProxyOptions, proxyFlagsOf } from "./support/proxy-flags.ts";
 /** Unlike `proxy`, it may run beside a live agent, whose own SDS socket must not pass for an external server's. */
 async function findExternalSockets({ proxyConfig, workloadSocketFile }: BootstrapConfig): Promise<ExternalSockets> {
   const credentialSocket = await isSocketLive(CREDENTIAL_SOCKET);
-  if (workloadSocketFile !== sharedSettings.workloadSocketFile.defaultText)
+  if (workloadSocketFile !== sharedSettings.workloadSocketFile.defaultText) {
     return { externalWorkloadSds: true, credentialSocket };
+  }
   const agentIsRunning = await isSocketLive(xdsSocketPath(proxyConfig.configPath));
   const telltale = agentIsRunning ? FILE_SECRETS_SOCKET : `${WORKLOAD_SOCKET_DIRECTORY}/${workloadSocketFile}`;
   return { externalWorkloadSds: await isSocketLive(telltale), credentialSocket };
@@ -42,11 +44,10 @@ async function printBootstrap(invoked: Command): Promise<void> {
     });
   }
   if (!forGrpc && config.proxyConfig.customConfigFile) {
-    process.stdout.write(await readFile(config.proxyConfig.customConfigFile));
-    return;
+    return print(await readFile(config.proxyConfig.customConfigFile, "utf8"));
   }
   const facts = await gatherFacts(config, await findExternalSockets(config), { clock: systemClock, logging });
-  process.stdout.write(formatBootstrap(forGrpc ? grpcBootstrap(facts) : envoyBootstrap(facts)));
+  await print(formatBootstrap(forGrpc ? grpcBootstrap(facts) : envoyBootstrap(facts)));
 }
 
 export function command(): Command {

@@ -1,5 +1,6 @@
 import { createRequire } from "node:module";
 import { Argument, type Command } from "commander";
+import { print } from "../inspect/terminal.ts";
 import { ALIASES, COMMANDS } from "./support/catalog.ts";
 import { newCommand, runner } from "./support/command.ts";
 import { COMPLETION_SCRIPTS, type Completions } from "./support/completion-scripts.ts";
@@ -18,10 +19,10 @@ function completionsOf(name: string, summary: string): Completions {
   };
 }
 
-function printScript(shell: keyof typeof COMPLETION_SCRIPTS): void {
+function printScript(shell: keyof typeof COMPLETION_SCRIPTS): Promise<void> {
   const aliases = [...ALIASES].map(([alias, name]): [string, string] => [alias, COMMANDS[name]]);
   const commands = [...Object.entries(COMMANDS), ...aliases].map(([name, summary]) => completionsOf(name, summary));
-  process.stdout.write(`${COMPLETION_SCRIPTS[shell](commands)}\n`);
+  return print(`${COMPLETION_SCRIPTS[shell](commands)}\n`);
 }
 
 export function command(): Command {

@@ -21,6 +21,7 @@ import {
 } from "../config/areas/capture.ts";
 import { Problems } from "../config/problems.ts";
 import { parseBoolean } from "../config/setting.ts";
+import { print } from "../inspect/terminal.ts";
 import { newCommand, runner } from "./support/command.ts";
 import { addSwitch } from "./support/go-flags.ts";
 import { addLogOptions, loggingOf } from "./support/log-flags.ts";
@@ -80,7 +81,7 @@ async function setUpCapture(invoked: Command): Promise<void> {
   problems.throwIfAnyError();
 
   if (!capture.skipRuleApply) {
-    if (capture.dryRun) process.stdout.write(describeDryRun(capture));
+    if (capture.dryRun) await print(describeDryRun(capture));
     else applyCapture(capture, runProgram, log);
   }
   if (capture.runValidation) {

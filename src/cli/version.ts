@@ -1,6 +1,7 @@
 import { Option, type Command } from "commander";
 import { dump } from "js-yaml";
 import { HOLDFAST_VERSION, ISTIO_VERSION } from "../base/version.ts";
+import { print } from "../inspect/terminal.ts";
 import { newCommand, runner } from "./support/command.ts";
 import { addSwitch } from "./support/go-flags.ts";
 import { addLogOptions } from "./support/log-flags.ts";
@@ -30,7 +31,7 @@ function describeVersion({ short, output }: VersionFlags): string {
 export function command(): Command {
   const version = newCommand("version")
     .addOption(new Option("-o, --output <format>", "print it as data").choices(["json", "yaml"]))
-    .action((flags: VersionFlags) => void process.stdout.write(describeVersion(flags)));
+    .action((flags: VersionFlags) => print(describeVersion(flags)));
   return addLogOptions(addSwitch(version, "-s, --short", "print only the Istio release that Holdfast matches"));
 }
 
