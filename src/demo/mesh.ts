@@ -56,23 +56,16 @@ export class ControlPlane {
     const child = new Child({ command, directory: this.directory, env: { PATH: process.env.PATH }, logFile });
     this.process = child;
     const isReady = async (): Promise<void> => {
-      if (!child.running) throw new Error(`it has exited:\n${child.log()}`);
       const { status } = await callHttp(http, { path: "/ready", timeoutMs: 5000 });
       if (status !== 200) throw new Error(`/ready answers ${status}`);
     };
-    await waitFor("the control plane", isReady, signal);
+    await waitFor("the control plane", child, isReady, signal);
   }
 
   /** What kubelet would mount for a Pod of that service account. */
   async credentialsFor(account: string): Promise<{ root: string; token: string }> {
-    const [program = "", ...args] = [
-      ...this.holdfast,
-      "control-plane",
-      "token",
-      `default/${account}`,
-      "--ca-dir",
-      "ca",
-    ];
+    const [program = "", ...prefix] = this.holdfast;
+    const args = [...prefix, "control-plane", "token", `default/${account}`, "--ca-dir", "ca"];
     const { stdout } = await promisify(execFile)(program, args, { cwd: this.directory });
     return { token: stdout.trim(), root: readFileSync(join(this.directory, "ca/root-cert.pem"), "utf8") };
   }

@@ -24,13 +24,11 @@ export function untilStatus(
   signal: AbortSignal,
 ): Promise<AgentStatus> {
   const attempt = async (): Promise<AgentStatus> => {
-    const { agent } = workload.sidecar;
-    if (!agent.running) throw new Error(`its agent has exited:\n${agent.log().slice(-2000)}`);
     const status = await workload.status();
     if (!status.ready || !holds(status)) throw new Error(summarize(workload.name, status));
     return status;
   };
-  return waitFor(`the sidecar of ${workload.name}`, attempt, signal);
+  return waitFor(`the sidecar of ${workload.name}`, workload.sidecar.agent, attempt, signal);
 }
 
 function untilBoth(mesh: Mesh, holds: (status: AgentStatus) => boolean, signal: AbortSignal): Promise<string[]> {

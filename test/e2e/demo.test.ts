@@ -1,4 +1,5 @@
-import { readdirSync, readlinkSync } from "node:fs";
+import { readdirSync, readlinkSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { expect, test } from "vitest";
 import { holdfast } from "../support/command.ts";
 import { inBothVariants } from "../support/mesh.ts";
@@ -29,6 +30,16 @@ inBothVariants((variantEnv) => {
     expect(readdirSync(scratch)).toEqual([]);
     await expect.poll(() => processesWorkingIn(scratch), { timeout: 10_000 }).toEqual([]);
   });
+});
+
+test("a sidecar that exits ends the tour with its reason, and is not waited for", async (t) => {
+  const scratch = temporaryDirectory(t);
+  const envoy = join(temporaryDirectory(t), "envoy");
+  writeFileSync(envoy, "#!/bin/sh\necho 'built for another processor'\nexit 1\n", { mode: 0o755 });
+  const { code, stderr } = await holdfast(["demo"], { env: { HOLDFAST_ENVOY: envoy, TMPDIR: scratch } });
+  expect(code).toBe(255);
+  expect(stderr).toMatch(/the tour failed: the sidecar of \w+ has exited.*built for another processor/s);
+  expect(readdirSync(scratch)).toEqual([]);
 });
 
 test("an Envoy that is not there is named, with the remedy", async () => {
