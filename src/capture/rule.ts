@@ -2,7 +2,7 @@ export const TABLES = ["mangle", "nat", "raw"] as const;
 export type Table = (typeof TABLES)[number];
 
 /** The chains of a sidecar. Ambient mode has others that start with `ISTIO_`, and those are never touched. */
-export const OWN_CHAINS = [
+const OWN_CHAINS = [
   "ISTIO_INBOUND",
   "ISTIO_OUTPUT",
   "ISTIO_OUTPUT_DNS",

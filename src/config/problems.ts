@@ -9,7 +9,7 @@ export interface Problem {
   readonly remedy: string;
 }
 
-export function describeProblem({ source, message, remedy }: Problem): string {
+function describeProblem({ source, message, remedy }: Problem): string {
   return `${source}: ${message}. ${remedy}`;
 }
 

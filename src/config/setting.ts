@@ -13,7 +13,7 @@ export interface Setting<Value> {
   readonly parse: (text: string) => Value | undefined;
 }
 
-type Declare<Value> = (name: string, defaultText: string, description: string) => Setting<Value>;
+export type Declare<Value> = (name: string, defaultText: string, description: string) => Setting<Value>;
 
 /** Makes a kind of setting. */
 export function kind<Value>(expected: string, parse: Setting<Value>["parse"]): Declare<Value> {

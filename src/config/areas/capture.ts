@@ -11,7 +11,7 @@ import {
 import type { Variables } from "../environment.ts";
 import { describeValue } from "../json.ts";
 import type { Problems } from "../problems.ts";
-import { boolean, durationMs, integerIn, kind, text, type Setting } from "../setting.ts";
+import { boolean, durationMs, integerIn, kind, text, type Declare, type Setting } from "../setting.ts";
 
 /** A setting of `istio-iptables`. A flag overrides its variable. */
 export interface CaptureSetting<Value> extends Setting<Value> {
@@ -21,9 +21,7 @@ export interface CaptureSetting<Value> extends Setting<Value> {
   readonly alias?: string;
 }
 
-type Declare<Value> = (name: string, defaultText: string, description: string) => Setting<Value>;
-
-export function longFlagOf(flags: string): string {
+function longFlagOf(flags: string): string {
   return flags.replace(/^.*--/, "--");
 }
 
