@@ -6,6 +6,8 @@ import { decode, MODEL_TYPES, revisionsOf } from "./resources.ts";
 /** Policy is saved within 5 s. The rest allows for delays on the way. */
 const POLICY_MS = 10_000;
 
+const isRejectedWhole = ({ body }) => decode(body).bad === "early";
+
 /**
  * Watches what goes into the core and what comes out, and never its state. Each message starts with the name that
  * docs/ads-proxy.md gives the invariant.
@@ -71,6 +73,8 @@ export class Invariants {
     const owed = new Set();
     for (const { kind, response } of effects) {
       if (kind !== "respond" || response.nonce !== "") continue;
+      // Envoy applies nothing of such a response, so nothing warms.
+      if (response.typeUrl === CDS && [...response.resources.values()].some(isRejectedWhole)) continue;
       for (const name of response.resources.keys()) {
         if (response.typeUrl === CDS && this.#endpointNames.has(name)) owed.add(name);
         if (response.typeUrl === EDS) owed.delete(name);
