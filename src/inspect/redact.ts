@@ -1,6 +1,8 @@
 // Envoy hides the fields that its schema marks as sensitive, and no others: a token in a header, a pull secret in a
 // Wasm VM's environment and a key inside a filter's own config all reach its dump. Everything we print passes here.
 
+import { isMessage, type Message } from "./dump/message.ts";
+
 export const REDACTED = "[redacted]";
 
 /** Tested on a name in lower case with its separators removed, so `privateKey` and `X-Api-Key` both match. */
@@ -45,22 +47,18 @@ export function redactText(text: string): string {
   return TEXT_RULES.reduce((result, [pattern, replacement]) => result.replace(pattern, replacement), text);
 }
 
-function isObject(value: unknown): value is Record<string, unknown> {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
-}
-
 /** The `Secret` resource, whose certificates are worth showing, and not a field that merely has its name. */
 function isSecretResource(value: unknown): boolean {
   const kinds = ["tls_certificate", "tlsCertificate", "validation_context", "validationContext"];
-  return isObject(value) && kinds.some((kind) => kind in value);
+  return isMessage(value) && kinds.some((kind) => kind in value);
 }
 
 function holdsSecret(field: string, value: unknown): boolean {
   if (!isSecretName(field) || WRAPPER_FIELD.test(simplify(field)) || isSecretResource(value)) return false;
-  return !(isObject(value) && REFERENCE_FIELDS.some((reference) => reference in value));
+  return !(isMessage(value) && REFERENCE_FIELDS.some((reference) => reference in value));
 }
 
-function isSecretPair(message: Record<string, unknown>): boolean {
+function isSecretPair(message: Message): boolean {
   const isResource = "@type" in message || Object.keys(message).length > 4 || "secret" in message;
   return (
     !isResource && NAMING_FIELDS.some((field) => typeof message[field] === "string" && isSecretName(message[field]))
@@ -70,7 +68,7 @@ function isSecretPair(message: Record<string, unknown>): boolean {
 function redactValue(value: unknown, hidden: boolean): unknown {
   if (typeof value === "string") return hidden ? REDACTED : redactText(value);
   if (Array.isArray(value)) return value.map((item) => redactValue(item, hidden));
-  if (!isObject(value)) return value;
+  if (!isMessage(value)) return value;
   const isPair = isSecretPair(value);
   const redactField = ([field, inner]: [string, unknown]): [string, unknown] => {
     const isLabel = HARMLESS_FIELDS.has(field) || (isPair && NAMING_FIELDS.includes(field));

@@ -1,6 +1,6 @@
 import { type Message, textAt } from "./message.ts";
 
-export interface IstioObject {
+interface IstioObject {
   /** Such as `VirtualService`. */
   readonly kind: string;
   readonly namespace: string;
@@ -8,7 +8,7 @@ export interface IstioObject {
 }
 
 /** The object that istiod made a cluster, route or filter chain from. It records one as an API path. */
-export function istioObjectOf(config: Message): IstioObject | undefined {
+function istioObjectOf(config: Message): IstioObject | undefined {
   const path = textAt(config, "metadata", "filter_metadata", "istio", "config");
   const [, namespace, kind, name] = /^\/apis\/[^/]+\/[^/]+\/namespaces\/([^/]+)\/([^/]+)\/(.+)$/.exec(path) ?? [];
   if (!namespace || !kind || !name) return undefined;

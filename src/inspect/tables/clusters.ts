@@ -1,5 +1,11 @@
-import { type ClusterName, clusterType, endpointFinder, hasOwnEndpoints } from "../dump/clusters.ts";
-import { parseClusterName, statName } from "../dump/clusters.ts";
+import {
+  type ClusterName,
+  clusterType,
+  endpointFinder,
+  hasOwnEndpoints,
+  parseClusterName,
+  statName,
+} from "../dump/clusters.ts";
 import type { Dump, Resource } from "../dump/dump.ts";
 import type { Endpoint } from "../dump/endpoints.ts";
 import { shortObjectName } from "../dump/istio-object.ts";

@@ -2,8 +2,16 @@ import { destinationsOf, formatDestination } from "../dump/destinations.ts";
 import type { Dump, Resource } from "../dump/dump.ts";
 import { addressOf } from "../dump/endpoints.ts";
 import { filterChainsOf, httpManagerOf, tcpProxyOf } from "../dump/listeners.ts";
-import { compareText, hasField, type Message, messageAt, messagesAt } from "../dump/message.ts";
-import { numberAt, textAt, textsAt } from "../dump/message.ts";
+import {
+  compareText,
+  hasField,
+  type Message,
+  messageAt,
+  messagesAt,
+  numberAt,
+  textAt,
+  textsAt,
+} from "../dump/message.ts";
 import { describePath } from "../dump/route-match.ts";
 import { activeResources, equalsIgnoringCase, type Filter, type View, warmingNotes } from "./view.ts";
 
