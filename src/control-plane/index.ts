@@ -64,9 +64,9 @@ function serverMakers(
   authority: Authority,
   { clock, logging }: Links,
 ): Record<keyof Addresses, () => Server | Promise<Server>> {
+  const trustDomain = (): string => publisher.mesh.meshConfig.trustDomain;
   const grpcServer = (authenticate: Authenticate | undefined): GrpcServer => {
     const server = createGrpcServer();
-    const trustDomain = (): string => publisher.mesh.meshConfig.trustDomain;
     addAdsService(server, { publisher, authenticate, log: logging("ads") });
     addCaService(server, { authority, authenticate, trustDomain, clock, log: logging("serverca") });
     return server;
@@ -74,7 +74,7 @@ function serverMakers(
   const debugPages = { "/debug/syncz": () => syncStatus(publisher.clients) };
   return {
     secureGRPCAddr: () =>
-      secureServer(grpcServer(authenticator(authority, clock)), authority, clock.nowMs(), logging("ads")),
+      secureServer(grpcServer(authenticator(authority, trustDomain, clock)), authority, clock.nowMs(), logging("ads")),
     grpcAddr: () => plaintextServer(grpcServer(undefined)),
     monitoringAddr: () => pageServer(debugPages),
     httpAddr: () => pageServer({ "/ready": () => undefined, ...debugPages }),
@@ -99,11 +99,8 @@ export async function startControlPlane(
     if (addresses.grpcAddr && !/^(127\.|::1$)/.test(addresses.grpcAddr.host)) {
       log.warn(`--grpcAddr gives the mesh's config to anyone who can reach it. Pass --grpcAddr "" to turn it off.`);
     }
-    log.info(
-      `ready: ${Object.entries(addresses)
-        .map(([flag, bound]) => `${flag}=${formatHostPort(bound)}`)
-        .join(" ")}`,
-    );
+    const bound = Object.entries(addresses).map(([flag, address]) => `${flag}=${formatHostPort(address)}`);
+    log.info(`ready: ${bound.join(" ")}`);
     return { addresses, stop: () => scope.stop() };
   } catch (error) {
     await scope.stop();

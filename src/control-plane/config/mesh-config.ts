@@ -25,8 +25,12 @@ export const DEFAULT_MESH_CONFIG: MeshConfig = meshConfig.parse({});
 
 export function parseMeshConfig(file: string, text: string): Validated<MeshConfig> {
   const documents = parseDocuments(text);
-  const index = documents.findIndex((document) => document !== null);
+  const [index = 0, second] = [...documents.keys()].filter((position) => documents[position] !== null);
   const lineOf = lineFinder(text);
+  if (second !== undefined) {
+    const message = "the mesh config is one document, and this is a second. Remove the --- before it.";
+    return { findings: [{ file, line: lineOf([second]), level: "error", message }] };
+  }
   const locate: Locate = (path) => ({ file, line: lineOf([index, ...path]), field: formatPath(path) });
   const input = documents[index] ?? {};
   const { value, findings } = validate(meshConfig, input, locate);

@@ -22,6 +22,19 @@ const metadataField = z.object({
 const INERT_KINDS = new Set(["Namespace", "ServiceAccount", "Kustomization"]);
 const SECURITY_KINDS = new Set(["AuthorizationPolicy", "RequestAuthentication", "NetworkPolicy"]);
 const ENVELOPE_FIELDS = new Set<unknown>(["apiVersion", "kind", "metadata", "status"]);
+/** The rest of Kubernetes's `ObjectMeta`, which means nothing to a mesh. */
+const BOOKKEEPING_FIELDS = new Set<unknown>([
+  "uid",
+  "resourceVersion",
+  "generation",
+  "generateName",
+  "selfLink",
+  "managedFields",
+  "ownerReferences",
+  "finalizers",
+  "deletionTimestamp",
+  "deletionGracePeriodSeconds",
+]);
 
 const groupOf = (apiVersion: string): string => apiVersion.slice(0, Math.max(0, apiVersion.indexOf("/")));
 
@@ -46,12 +59,16 @@ function describeWrongVersion(apiVersion: string, kind: Kind, locate: Locate): F
 }
 
 function describeUnknownFields(kind: Kind, input: unknown, locate: Locate): Finding[] {
-  if (!KINDS[kind].group.endsWith("istio.io")) return [];
+  const { group, schema } = KINDS[kind];
+  const inMetadata = unknownFields(metadataField, input).filter(
+    ({ path }) => path.length > 1 && !BOOKKEEPING_FIELDS.has(path[1]),
+  );
+  const inBody = group.endsWith("istio.io") ? unknownFields(schema, input) : [];
   const bearsOnSecurity = (path: FieldPath): boolean =>
     kind === "PeerAuthentication" || (kind !== "VirtualService" && path.includes("tls"));
-  return unknownFields(KINDS[kind].schema, input)
-    .filter(({ path }) => !ENVELOPE_FIELDS.has(path[0]))
-    .map((field) => describeUnknownField(field, bearsOnSecurity(field.path), locate));
+  return [...inMetadata, ...inBody.filter(({ path }) => !ENVELOPE_FIELDS.has(path[0]))].map((field) =>
+    describeUnknownField(field, bearsOnSecurity(field.path), locate),
+  );
 }
 
 /** Other projects have kinds of the same names, such as Knative's Service. */

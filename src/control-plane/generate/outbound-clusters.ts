@@ -55,7 +55,14 @@ export interface PlannedCluster {
   readonly assignment: LoadAssignment;
 }
 
-function identitiesOf({ meshConfig }: Mesh, service: Service, { endpoints }: ServicePort): string[] {
+function identitiesOf(
+  { meshConfig }: Mesh,
+  service: Service,
+  { endpoints }: ServicePort,
+  { tls }: PortPolicy,
+): string[] {
+  // In these modes a Pod's app shows a certificate of its own, and not the mesh's.
+  if (service.registry === "Kubernetes" && (tls?.mode === "SIMPLE" || tls?.mode === "MUTUAL")) return [];
   const ofWorkloads = endpoints.flatMap(({ workload: { namespace, serviceAccount } }) => {
     return serviceAccount ? spiffeId(meshConfig.trustDomain, namespace, serviceAccount) : [];
   });
@@ -99,7 +106,7 @@ function planCluster(
     policy,
     discovery,
     hasAutomaticTls: hasAutomaticTls(mesh, service, port, discovery),
-    identities: identitiesOf(mesh, service, port),
+    identities: identitiesOf(mesh, service, port, policy),
     connectTimeout,
   };
   return [{ cluster, assignment }];

@@ -7,7 +7,13 @@ import { hostMatches } from "../model/names.ts";
 import type { Proxy } from "../model/proxy.ts";
 import { mayBeHttp, outboundClusterName, type Service } from "../model/service.ts";
 import { addressesFor, type Egress, type View } from "../model/view.ts";
-import { destinationsInUse, ruleEntries, type RuleEntry, type VirtualService } from "../model/virtual-services.ts";
+import {
+  DEFAULT_HTTP_PORT,
+  destinationsInUse,
+  ruleEntries,
+  type RuleEntry,
+  type VirtualService,
+} from "../model/virtual-services.ts";
 import type { Memo } from "./memo.ts";
 import { PASSTHROUGH } from "./pieces.ts";
 import { buildRoute, type PlannedRoute, type Target } from "./route-actions.ts";
@@ -17,9 +23,6 @@ interface VirtualHost {
   readonly domains: readonly string[];
   readonly routes: readonly PlannedRoute[];
 }
-
-/** Here even a VirtualService whose hosts are no services applies. */
-const DEFAULT_HTTP_PORT = 80;
 
 const asDomain = (address: string): string => (address.includes(":") ? `[${address}]` : address);
 
@@ -112,12 +115,17 @@ function planVirtualHosts(view: View, egress: Egress, port: number, services: re
       routes,
     };
   });
-  // Envoy refuses the whole configuration if a domain comes twice.
-  const claimed = new Set<string>();
-  const claim = (domain: string): boolean => !claimed.has(domain) && Boolean(claimed.add(domain));
-  return [...ofServices, ...planAliases(view, egress, port, inUse, served)]
-    .map((virtualHost) => ({ ...virtualHost, domains: virtualHost.domains.filter(claim) }))
-    .filter(({ domains }) => domains.length > 0);
+  return withDistinctDomains([...ofServices, ...planAliases(view, egress, port, inUse, served)]);
+}
+
+/** Envoy refuses the whole configuration if a domain comes twice, so the first virtual host to name one keeps it. */
+function withDistinctDomains(virtualHosts: readonly VirtualHost[]): VirtualHost[] {
+  const taken = new Set<string>();
+  return virtualHosts.flatMap((virtualHost) => {
+    const domains = [...new Set(virtualHost.domains)].filter((domain) => !taken.has(domain));
+    for (const domain of domains) taken.add(domain);
+    return domains.length > 0 ? { ...virtualHost, domains } : [];
+  });
 }
 
 function encodeVirtualHost({ name, domains, routes }: VirtualHost): Buffer {

@@ -14,22 +14,25 @@ type Call = Pick<ServerUnaryCall<unknown, unknown>, "metadata" | "getAuthContext
 /** Says who is calling, or throws. */
 export type Authenticate = (call: Call) => Identity;
 
-/** gRPC shows only a certificate that the handshake verified. A connection can outlive it, though. */
-function identityInCertificate(call: Call, nowMs: number): Identity | undefined {
+/**
+ * gRPC shows only a certificate that the handshake verified. A connection can outlive it, though, and a plug-in CA's
+ * root may vouch for other trust domains too.
+ */
+function identityInCertificate(call: Call, trustDomain: string, nowMs: number): Identity | undefined {
   const raw = call.getAuthContext().sslPeerCertificate?.raw;
   const certificate = raw && new X509Certificate(raw);
   const id = certificate && notAfterMs(certificate) > nowMs ? spiffeIdOf(certificate) : undefined;
-  const [, namespace, serviceAccount] = /^spiffe:\/\/[^/]+\/ns\/([^/]+)\/sa\/([^/]+)$/.exec(id ?? "") ?? [];
-  return namespace && serviceAccount ? { namespace, serviceAccount } : undefined;
+  const [, domain, namespace, serviceAccount] = /^spiffe:\/\/([^/]+)\/ns\/([^/]+)\/sa\/([^/]+)$/.exec(id ?? "") ?? [];
+  return domain === trustDomain && namespace && serviceAccount ? { namespace, serviceAccount } : undefined;
 }
 
 /** As in istiod, a client certificate comes before a token. */
-export function authenticator({ key }: Authority, clock: Clock): Authenticate {
+export function authenticator({ key }: Authority, trustDomain: () => string, clock: Clock): Authenticate {
   return (call) => {
-    const identity = identityInCertificate(call, clock.nowMs());
+    const identity = identityInCertificate(call, trustDomain(), clock.nowMs());
     if (identity) return identity;
     const token = /^Bearer (.+)$/.exec(String(call.metadata.get("authorization")[0] ?? ""))?.[1];
-    if (!token) throw unauthenticated("the caller gave neither a client certificate nor a token");
+    if (!token) throw unauthenticated(`the caller gave neither a client certificate of ${trustDomain()} nor a token`);
     return verifyToken(key, token, clock.nowMs());
   };
 }

@@ -8,11 +8,9 @@ import { SERVICE_NAME_LABEL, type Mesh } from "./mesh.ts";
 import { formatLabels, hostMatches, qualifyHost, selects } from "./names.ts";
 import { endpointsMatching, mayBeHttp, type Service, type ServicePort } from "./service.ts";
 import { visibleService } from "./view.ts";
-import { appliesToSidecars, destinationsInUse, type VirtualService } from "./virtual-services.ts";
+import { appliesToSidecars, DEFAULT_HTTP_PORT, destinationsInUse, type VirtualService } from "./virtual-services.ts";
 
 type Verdict = Pick<Finding, "level" | "message"> & { readonly field: string };
-
-const DEFAULT_HTTP_PORT = 80;
 
 /** Judges each object as a caller in its own namespace would meet it. */
 class Analysis {
@@ -47,19 +45,29 @@ class Analysis {
     const services = hosts.flatMap((host) => this.servicesMatching(namespace, host));
     const httpPorts = services.flatMap(({ ports }) => ports.filter(({ protocol }) => mayBeHttp(protocol)));
     const ports = [...new Set(httpPorts.map(({ number }) => number))];
-    const findings = rules.flatMap((rule, ruleIndex) =>
-      destinationsInUse(rule).flatMap((weighted): Finding[] => {
-        const verdict = portsReaching(rule, ports.length > 0 ? ports : [DEFAULT_HTTP_PORT])
-          .map((port) => this.judge(namespace, weighted.destination, port))
-          .find((found) => found !== undefined);
-        if (!verdict) return [];
-        const path = ["spec", "http", ruleIndex, "route", rule.route?.indexOf(weighted) ?? 0, "destination"];
-        return [{ ...this.place(source, [...path, verdict.field]), level: verdict.level, message: verdict.message }];
-      }),
-    );
+    const catchAll = rules.findIndex(({ match }) => match.length === 0);
+    const findings = rules.flatMap((rule, index): Finding[] => {
+      const path = ["spec", "http", index];
+      if (catchAll === -1 || index <= catchAll) {
+        return this.checkRule(source, path, rule, ports.length > 0 ? ports : [DEFAULT_HTTP_PORT]);
+      }
+      const message = `this rule is never reached, since spec.http[${catchAll}] has no match and takes every request. Put that one last.`;
+      return [{ ...this.place(source, path), level: "warning", message }];
+    });
     if (ports.length > 0 || rules.length === 0) return findings;
     const message = `no service with an HTTP port is named ${hosts.join(" or ")}, so these routes apply only to port 80. Correct the host, or declare it.`;
     return [{ ...this.place(source, ["spec", "hosts"]), level: "warning", message }, ...findings];
+  }
+
+  private checkRule(source: ObjectName, rulePath: FieldPath, rule: HttpRule, ports: readonly number[]): Finding[] {
+    return destinationsInUse(rule).flatMap((weighted) => {
+      const verdict = portsReaching(rule, ports)
+        .map((port) => this.judge(source.namespace, weighted.destination, port))
+        .find((found) => found !== undefined);
+      if (!verdict) return [];
+      const path = [...rulePath, "route", rule.route?.indexOf(weighted) ?? 0, "destination", verdict.field];
+      return { ...this.place(source, path), level: verdict.level, message: verdict.message };
+    });
   }
 
   private judge(
@@ -100,16 +108,8 @@ class Analysis {
   ): Verdict | undefined {
     const subset = rule?.subsets.find((candidate) => candidate.name === name);
     if (!rule || !subset) {
-      const known = rule?.subsets.map((candidate) => candidate.name) ?? [];
-      const nearest = nearestName(name, known, 1);
-      const remedy = rule
-        ? `Add it to ${objectId(rule.sources[0])}${known.length > 0 ? `, or use ${nearest ?? `one of: ${known.join(", ")}`}` : ""}.`
-        : "Write a DestinationRule that defines it.";
-      return {
-        level: "NC",
-        field: "subset",
-        message: `no DestinationRule gives ${service.host} a subset "${name}". ${remedy}`,
-      };
+      const message = `no DestinationRule gives ${service.host} a subset "${name}". ${missingSubsetRemedy(rule, name)}`;
+      return { level: "NC", field: "subset", message };
     }
     if (hasReadyEndpoint(service, port, subset.labels)) return undefined;
     this.routedSubsets.add(`${service.host}|${name}`);
@@ -166,6 +166,15 @@ function hasReadyEndpoint(service: Service, port: ServicePort, labels = {}): boo
 
 /** A DNS cluster with no endpoints is not made at all. */
 const emptyClusterFlag = ({ resolution }: Service): "NC" | "UH" => (resolution.startsWith("DNS") ? "NC" : "UH");
+
+function missingSubsetRemedy(rule: DestinationRule | undefined, name: string): string {
+  if (!rule) return "Write a DestinationRule that defines it.";
+  const add = `Add it to ${objectId(rule.sources[0])}`;
+  const known = rule.subsets.map((subset) => subset.name);
+  if (known.length === 0) return `${add}.`;
+  const other = nearestName(name, known, 1) ?? `one of: ${known.join(", ")}`;
+  return `${add}, or use ${other}.`;
+}
 
 function describeEmptySubset({ host, ports }: Service, wanted: Readonly<Record<string, string>>): string {
   const workloads = ports.flatMap(({ endpoints }) => endpoints.map(({ workload }) => workload));

@@ -62,7 +62,7 @@ export function visibleService(mesh: Mesh, viewer: string, host: string): Servic
 }
 
 /** The viewer's own namespace comes first. */
-export function visibleVirtualServices(mesh: Mesh, viewer: string): VirtualService[] {
+function visibleVirtualServices(mesh: Mesh, viewer: string): VirtualService[] {
   const visible = mesh.virtualServices.filter((one) => isVisibleFrom(viewer, one));
   return visible.sort((left, right) => Number(right.namespace === viewer) - Number(left.namespace === viewer));
 }

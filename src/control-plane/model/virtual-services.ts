@@ -16,6 +16,9 @@ export interface RuleEntry {
   readonly match: HttpMatch | undefined;
 }
 
+/** Here even a VirtualService whose hosts are no services applies. */
+export const DEFAULT_HTTP_PORT = 80;
+
 /** `mesh` stands for every sidecar, and is the default. */
 export const appliesToSidecars = (gateways: readonly string[] = []): boolean =>
   gateways.length === 0 || gateways.includes("mesh");
@@ -44,12 +47,11 @@ export function destinationsInUse({ route = [] }: HttpRule): WeightedDestination
 
 /** These conditions are settled here, for each caller. Envoy sees only the others. */
 function isOpenTo(caller: Caller, port: number, match: HttpMatch): boolean {
-  return (
-    (match.port ?? port) === port &&
-    (match.sourceNamespace ?? caller.namespace) === caller.namespace &&
-    selects(match.sourceLabels ?? {}, caller.labels) &&
-    appliesToSidecars(match.gateways)
-  );
+  if ((match.port ?? port) !== port) return false;
+  // Given gateways, istiod does not look at the source.
+  if (match.gateways?.length) return appliesToSidecars(match.gateways);
+  const { sourceNamespace = caller.namespace, sourceLabels = {} } = match;
+  return sourceNamespace === caller.namespace && selects(sourceLabels, caller.labels);
 }
 
 /** In order, up to the first that takes every request. */

@@ -36,6 +36,8 @@ export interface Watch {
   names: Set<string>;
   /** What the client has been sent, whatever its verdict. `undefined` marks content that we cannot vouch for. */
   readonly sent: Map<string, Buffer | undefined>;
+  /** The names that were sent or removed since the client last accepted everything. */
+  readonly unconfirmed: Set<string>;
   nonceSent: string;
   nonceAcked: string;
   nonceRejected: string | undefined;
@@ -60,9 +62,11 @@ export class Session {
     // In state of the world, a request with no nonce starts its type afresh.
     const known = this.variant === "sotw" && request.nonce === "" ? undefined : this.watches.get(typeUrl);
     if (!known) return this.open(request, edition);
+    const wasRejecting = known.lastError !== undefined;
     recordVerdict(known, request);
-    if (!isNamedType(typeUrl) || !this.subscribe(known, request)) return [];
-    return this.respond(typeUrl, known, edition, false);
+    const hasNewNames = isNamedType(typeUrl) && this.subscribe(known, request);
+    if (wasRejecting && known.lastError === undefined) return this.synchronize(edition);
+    return hasNewNames ? this.respond(typeUrl, known, edition, false) : [];
   }
 
   /** What has to be sent for the client to match the edition. Nothing, if the change does not reach it. */
@@ -79,6 +83,7 @@ export class Session {
     const watch: Watch = {
       names: new Set(isNamed ? [...names, ...heldNames] : []),
       sent: new Map(heldNames.map((name) => [name, undefined])),
+      unconfirmed: new Set(),
       nonceSent: "",
       nonceAcked: "",
       nonceRejected: undefined,
@@ -115,6 +120,7 @@ export class Session {
 
     const removedNames = isNamedType(typeUrl) ? [] : gone;
     if (changed.size === 0 && removedNames.length === 0 && !evenIfEmpty) return [];
+    for (const name of [...changed.keys(), ...removedNames]) watch.unconfirmed.add(name);
     watch.nonceSent = edition.newNonce();
     watch.sentAtMs = edition.nowMs;
     const mustBeWhole = this.variant === "sotw" && (typeUrl === CDS || typeUrl === LDS);
@@ -140,6 +146,9 @@ function recordVerdict(watch: Watch, { nonce, error }: Request): void {
     watch.nonceRejected = nonce;
     watch.lastError = error;
   } else if (nonce === watch.nonceSent && nonce !== watch.nonceRejected) {
+    // One bad resource can sink a whole response. Its sound neighbours are due again once the client accepts something.
+    if (watch.lastError !== undefined) for (const name of watch.unconfirmed) watch.sent.set(name, undefined);
+    watch.unconfirmed.clear();
     watch.nonceAcked = nonce;
     watch.lastError = undefined;
   }

@@ -60,6 +60,14 @@ test("an empty subset that no route uses is only a warning", (t) => {
   });
 });
 
+test("a rule after one that takes everything is never sent, so it is a warning and no 503", (t) => {
+  const http = [{ route: [to({})] }, { match: [{ uri: { prefix: "/new" } }], route: [to({ subset: "gone" })] }];
+  expect(check(t, { "routes.yaml": dump(istio("VirtualService", "reviews", { hosts: ["reviews"], http })) })).toEqual({
+    failed: false,
+    lines: [expect.stringMatching(/^routes.yaml:13: warning: .*never reached/), expect.stringContaining("1 warning.")],
+  });
+});
+
 test("routes are not blamed for a broken file", (t) => {
   expect(
     check(t, { "rule.yaml": `${rule("v1")}\t`.concat("x"), "routes.yaml": routeTo(to({ subset: "v1" })) }),

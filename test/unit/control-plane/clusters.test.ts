@@ -141,6 +141,17 @@ test.for([
   expect(built.transport_socket_matches).toBeUndefined();
 });
 
+test("an app's own TLS is not expected to show the SPIFFE id of its Pod", () => {
+  const namesChecked = (objects, host, name) => {
+    const originating = rule({ host, trafficPolicy: { tls: { mode: "SIMPLE", sni: "app.test" } } });
+    const { common_tls_context } = generate([...objects, originating]).clusters()[name].transport_socket.typed_config;
+    return common_tls_context.combined_validation_context.default_validation_context.match_subject_alt_names;
+  };
+  expect(namesChecked(reviews, REVIEWS, cluster())).toBeUndefined();
+  const outside = entry({ resolution: "DNS", subjectAltNames: ["db.test"] });
+  expect(namesChecked([outside], "db.test", "outbound|80||db.test")).toEqual([{ exact: "db.test" }]);
+});
+
 test("the name table has cluster IPs, a headless service's Pods, and an address for an entry without one", () => {
   const headless = service("all", { clusterIP: "None", selector: { app: "reviews" }, ports: [{ port: 9080 }] });
   const objects = [...reviews, headless, entry({ resolution: "DNS" })];

@@ -92,6 +92,12 @@ describe("a mistake is reported with its line and field", () => {
     ],
     [virtualService({ route, headers: { request: { set: { off: "50%" } } } }), /Write %% for a percent sign/],
     [virtualService({ route, retries: { attempts: "3" } }), /expected a number, found "3". Remove the quotes.$/],
+    [
+      virtualService({ route, retries: { attempts: 3, retryOn: "503,5XX" } }),
+      /retryOn: expected .*5xx.*found "503,5XX"/,
+    ],
+    [virtualService({ route, retries: { retryOn: "5xx" } }), /retries: nothing is retried.*Set attempts/],
+    [virtualService({ route, timeout: `${"9".repeat(20)}h` }), /timeout: expected a duration/],
     [virtualService({ match: [{ port: 80 }] }), /the rule does nothing/],
     [
       dump(istio("ServiceEntry", "db", { hosts: ["db.test"], resolution: "STATIC", endpoints: [{ address: "db" }] })),
@@ -130,6 +136,22 @@ describe("what is not supported is never dropped in silence", () => {
     expect(lines).toEqual([expect.stringContaining(words)]);
     expect(lines[0]).toContain(": error: ");
     expect(ids).toEqual([]);
+  });
+
+  test("a misspelt field of the metadata is a warning", (t) => {
+    const { lines } = openFolder(t, { "a.yaml": RULE.replace("spec:", "  namepsace: shop\nspec:") }).read();
+    expect(lines).toEqual([expect.stringMatching(/^a.yaml:5: warning: .*metadata.namepsace: .*mean "namespace"/)]);
+  });
+
+  test("a policy whose spec is indented into its metadata is an error", (t) => {
+    const policy = istio("PeerAuthentication", "strict", undefined, { spec: { mtls: { mode: "STRICT" } } });
+    const { lines } = openFolder(t, { "a.json": JSON.stringify(policy) }).read();
+    expect(lines).toEqual([expect.stringMatching(/^a.json:1: error: .*metadata.spec: /)]);
+  });
+
+  test("a second document in the mesh config is an error", (t) => {
+    const { lines } = openFolder(t, { "mesh-config.yaml": "accessLogFile: a\n---\ntrustDomain: b\n" }).read();
+    expect(lines).toEqual([expect.stringMatching(/^mesh-config.yaml:3: error: .*one document/)]);
   });
 
   test("of two objects with one name the later wins", (t) => {

@@ -130,11 +130,31 @@ test("syncz shows a rejection until a later response is accepted", () => {
   ask(RDS, { names: ["9080"], nonce: rejected, error: "bad route" });
   const [{ nonce: next }] = ask(RDS, { names: ["9080", "80"], nonce: rejected });
   expect(routeStatus()).toMatchObject({ sent: next, acked: undefined, lastError: "bad route" });
-  ask(RDS, { names: ["9080", "80"], nonce: next });
-  expect(routeStatus()).toMatchObject({ sent: next, acked: next, lastError: undefined });
+  const [{ nonce: last }] = ask(RDS, { names: ["9080", "80"], nonce: next });
+  ask(RDS, { names: ["9080", "80"], nonce: last });
+  expect(routeStatus()).toMatchObject({ sent: last, acked: last, lastError: undefined });
   expect(syncStatus(publisher.clients)).toMatchObject([
-    { proxy: "client.default", route_sent: next, route_acked: next },
+    { proxy: "client.default", route_sent: last, route_acked: last },
   ]);
+});
+
+test("changes that were rejected along with a bad one are sent again once it is mended", () => {
+  const publisher = newPublisher();
+  const { ask } = connect(publisher, "delta");
+  const answer = (error = undefined) =>
+    summarize(ask(CDS, { nonce: syncStatus(publisher.clients)[0].cluster_sent, error })).at(-1);
+  const balancing = (host, simple) =>
+    istio("DestinationRule", host, { host, trafficPolicy: { loadBalancer: { simple } } });
+  const clusterOf = (name) => `outbound|9080||${name}.default.svc.cluster.local`;
+  ask(CDS);
+  answer();
+
+  const sound = [...base.slice(0, -1), balancing("s1", "RANDOM")];
+  publisher.update(configOf([...sound, balancing("s0", "RANDOM")]));
+  answer("s0 is bad");
+  publisher.update(configOf([...sound, balancing("s0", "ROUND_ROBIN")]));
+  expect(answer()).toEqual(["CDS", clusterOf("s0"), clusterOf("s1"), `-${clusterOf("s49")}`]);
+  expect(answer()).toBeUndefined();
 });
 
 test("a push waits for 100 ms of quiet, and at most 10 s", () => {

@@ -72,6 +72,14 @@ test("each match is a route, with all its conditions", () => {
   ]);
 });
 
+test("a match that names gateways is decided by them alone, as in istiod", () => {
+  const match = [
+    { name: "mesh", gateways: ["mesh"], sourceLabels: { app: "someone-else" } },
+    { name: "edge", gateways: ["edge"] },
+  ];
+  expect(routesFor([{ name: "rule", match, route: [to()] }])).toMatchObject([{ name: "rule.mesh" }]);
+});
+
 test.for([
   [
     "rewrite",

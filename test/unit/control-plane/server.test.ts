@@ -1,10 +1,10 @@
-import { X509Certificate } from "node:crypto";
+import { createPublicKey, X509Certificate } from "node:crypto";
 import { once } from "node:events";
 import { copyFileSync, readdirSync, readFileSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { status } from "@grpc/grpc-js";
 import { describe, expect, test } from "vitest";
-import { openAuthority } from "../../../src/control-plane/identity/authority.ts";
+import { certify, openAuthority } from "../../../src/control-plane/identity/authority.ts";
 import { issueToken, parseAccount } from "../../../src/control-plane/identity/token.ts";
 import { startControlPlane } from "../../../src/control-plane/index.ts";
 import { notAfterMs, spiffeIdOf } from "../../../src/pki/certificate.ts";
@@ -32,7 +32,8 @@ async function start(t, files = {}) {
   const addresses = { secureGRPCAddr: ANY_PORT, grpcAddr: ANY_PORT, monitoringAddr: ANY_PORT, httpAddr: ANY_PORT };
   const server = await startControlPlane({ configDirectory, caDirectory, domain: "cluster.local", addresses }, runtime);
   t.onTestFinished(() => server.stop());
-  const { key, roots } = await openAuthority(caDirectory, Date.now());
+  const authority = await openAuthority(caDirectory, Date.now());
+  const { key, roots } = authority;
 
   const dial = ({ token = undefined, client = undefined, plain = false }) => {
     const tls = plain ? undefined : { roots, serverName: "istiod.istio-system.svc", client };
@@ -75,7 +76,7 @@ async function start(t, files = {}) {
   };
   const tokenFor = (account, lifetimeMs = HOUR_MS) => issueToken(key, parseAccount(account), Date.now(), lifetimeMs);
   const log = () => runtime.logLines.join("");
-  return { ...server, configDirectory, roots, log, tokenFor, askForClusters, askForCertificate };
+  return { ...server, configDirectory, authority, roots, log, tokenFor, askForClusters, askForCertificate };
 }
 
 const refusal = (code, words) => ({ code, details: expect.stringContaining(words) });
@@ -99,7 +100,7 @@ test("callers that cannot prove who they are, or are not their node, are refused
   const stranger = createAuthority();
   const foreignToken = issueToken(stranger.key, parseAccount("default/web"), Date.now(), HOUR_MS);
   for (const ask of [askForClusters, askForCertificate]) {
-    expect(await ask({})).toMatchObject(refusal(status.UNAUTHENTICATED, "neither a client certificate nor a token"));
+    expect(await ask({})).toMatchObject(refusal(status.UNAUTHENTICATED, "nor a token"));
     expect(await ask({ token: foreignToken })).toMatchObject(refusal(status.UNAUTHENTICATED, "not made with this CA"));
     expect(await ask({ token: tokenFor("default/web", -HOUR_MS) })).toMatchObject(
       refusal(status.UNAUTHENTICATED, "expired"),
@@ -117,6 +118,21 @@ test("callers that cannot prove who they are, or are not their node, are refused
 
   expect(await askForClusters({ plain: true })).toMatchObject({ code: status.OK });
   expect(await askForCertificate({ plain: true, token })).toMatchObject(refusal(status.UNAUTHENTICATED, "plain text"));
+});
+
+test("a certificate of another trust domain under the same root proves nothing here", async (t) => {
+  const { authority, askForCertificate } = await start(t);
+  const key = await generateKey({ algorithm: "ECDSA", curve: "P-256" });
+  const chain = certify(
+    authority,
+    createPublicKey(key),
+    ["spiffe://other.test/ns/default/sa/web"],
+    Date.now(),
+    HOUR_MS,
+  );
+  expect(await askForCertificate({ client: { chain: chain.join(""), key: keyToPem(key) } })).toMatchObject(
+    refusal(status.UNAUTHENTICATED, "neither a client certificate of cluster.local nor a token"),
+  );
 });
 
 test("a bad node or certificate request is refused as an invalid argument", async (t) => {

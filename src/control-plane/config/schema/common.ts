@@ -25,11 +25,15 @@ function isRe2(pattern: string): boolean {
   }
 }
 
+/** About 292 years, the most that Go and Envoy can hold. */
+const LONGEST_DURATION_MS = 9_223_372_035_000;
+
 /** Envoy refuses a whole response for one interval of zero. */
-const durationOfAtLeast = (leastMs: number, expected: string): z.ZodType<string, string> =>
-  textThat((text) => (parseDurationMs(text) ?? -1) >= leastMs, expected).transform(
-    (text) => `${((parseDurationMs(text) ?? 0) / 1000).toFixed(6).replace(/\.?0+$/, "")}s`,
-  );
+function durationOfAtLeast(leastMs: number, expected: string): z.ZodType<string, string> {
+  const msOf = (text: string): number => parseDurationMs(text) ?? NaN;
+  const isInRange = (text: string): boolean => msOf(text) >= leastMs && msOf(text) <= LONGEST_DURATION_MS;
+  return textThat(isInRange, expected).transform((text) => `${Number((msOf(text) / 1000).toFixed(6))}s`);
+}
 
 /** Read in Go's form, and kept in protobuf's. */
 export const duration = durationOfAtLeast(0, "a duration such as 250ms, 5s or 1m");

@@ -90,13 +90,43 @@ const rewrite = z
   })
   .refine(...atMostOneOf("uri", "uriRegexRewrite"));
 
-const retries = z.object({
-  attempts: count.default(0),
-  perTryTimeout: positiveDuration.optional(),
-  retryOn: z.string().optional(),
-  backoff: positiveDuration.optional(),
-  retryIgnorePreviousHosts: z.boolean().optional(),
-});
+const RETRY_CONDITIONS = [
+  "5xx",
+  "gateway-error",
+  "reset",
+  "reset-before-request",
+  "connect-failure",
+  "retriable-4xx",
+  "refused-stream",
+  "retriable-status-codes",
+  "retriable-headers",
+  "envoy-ratelimited",
+  "http3-post-connect-failure",
+  "cancelled",
+  "deadline-exceeded",
+  "internal",
+  "resource-exhausted",
+  "unavailable",
+];
+
+/** Envoy skips a condition that it does not know, without a word. */
+const retryOn = textThat(
+  (text) => text.split(",").every((part) => /^\s*(\d{3})?\s*$/.test(part) || RETRY_CONDITIONS.includes(part.trim())),
+  `status codes or conditions (${RETRY_CONDITIONS.join(", ")}) with commas between them`,
+);
+
+const retries = z
+  .object({
+    attempts: count.default(0),
+    perTryTimeout: positiveDuration.optional(),
+    retryOn: retryOn.optional(),
+    backoff: positiveDuration.optional(),
+    retryIgnorePreviousHosts: z.boolean().optional(),
+  })
+  .refine(
+    (policy) => policy.attempts > 0 || !(policy.retryOn || policy.perTryTimeout),
+    "nothing is retried, since attempts is 0 or missing. Set attempts, or remove the other fields.",
+  );
 
 const percentage = z.object({ value: percent.default(0) }).optional();
 const fault = z.object({
