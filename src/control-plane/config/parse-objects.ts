@@ -80,7 +80,7 @@ function isServed(apiVersion: string, kind: string): kind is Kind {
 function parseObject(input: unknown, locateField: Locate): Validated<LocatedObject> {
   if (!isRecord(input) || !("apiVersion" in input || "kind" in input)) {
     const message =
-      "this is no Kubernetes object: it has no apiVersion or kind. Add them, or move it out of this folder.";
+      "this is no Kubernetes object: it has no apiVersion or kind. Add them, move it out of this folder, or name it with --meshConfig if it is the mesh config.";
     return { findings: [{ ...locateField([]), level: "error", message }] };
   }
   const type = validate(typeFields, input, locateField);
