@@ -4,7 +4,7 @@ import { describe, expect, test } from "vitest";
 import { holdfast } from "../../support/command.ts";
 import { startApp } from "../../support/http.ts";
 import { temporaryDirectory, writeFiles } from "../../support/temporary.ts";
-import { istio, reviews, subsets } from "../../unit/control-plane/support.ts";
+import { istio, reviews, subsets } from "../../unit/control-plane/objects.ts";
 import { routeTo, toYaml } from "./support.ts";
 
 /** Runs `holdfast control-plane` in a directory that holds these files. */

@@ -9,9 +9,9 @@ import { claimPort } from "../../support/ports.ts";
 import { startSidecar } from "../../support/sidecar.ts";
 import { temporaryDirectory } from "../../support/temporary.ts";
 import { until } from "../../support/until.ts";
-import { istio } from "../../unit/control-plane/support.ts";
+import { istio } from "../../unit/control-plane/objects.ts";
 
-export { istio, REVIEWS, subsets } from "../../unit/control-plane/support.ts";
+export { istio, REVIEWS, subsets } from "../../unit/control-plane/objects.ts";
 
 export const toYaml = (objects) => objects.map((object) => dump(object, { noRefs: true })).join("---\n");
 

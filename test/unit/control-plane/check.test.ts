@@ -2,7 +2,7 @@ import { dump } from "js-yaml";
 import { expect, test } from "vitest";
 import { checkFolder, formatCheck, hasFailed } from "../../../src/control-plane/check.ts";
 import { temporaryDirectory, writeFiles } from "../../support/temporary.ts";
-import { istio, reviews, service, subsets } from "./support.ts";
+import { istio, reviews, service, subsets } from "./objects.ts";
 
 function check(t, files) {
   const directory = temporaryDirectory(t);

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
-import { generate, istio, pod, REVIEWS, reviews, service, subsets } from "./support.ts";
+import { istio, pod, REVIEWS, reviews, service, subsets } from "./objects.ts";
+import { generate } from "./support.ts";
 
 const outbound = (clusters) => Object.keys(clusters).filter((name) => name.startsWith("outbound"));
 const rule = (spec, name = "reviews") => istio("DestinationRule", name, { host: REVIEWS, ...spec });

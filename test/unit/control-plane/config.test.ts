@@ -5,7 +5,7 @@ import { describe, expect, test } from "vitest";
 import { formatFinding } from "../../../src/control-plane/config/finding.ts";
 import { ConfigFolder } from "../../../src/control-plane/config/folder.ts";
 import { temporaryDirectory, writeFiles } from "../../support/temporary.ts";
-import { istio, reviews } from "./support.ts";
+import { istio, reviews } from "./objects.ts";
 
 function openFolder(t, files) {
   const directory = temporaryDirectory(t);

@@ -4,7 +4,8 @@ import { parseProxy } from "../../../src/control-plane/model/proxy.ts";
 import { Publisher } from "../../../src/control-plane/push/publisher.ts";
 import { CDS, EDS, LDS, NDS, RDS } from "../../../src/wire/type-urls.ts";
 import { ManualClock } from "../../support/runtime.ts";
-import { configOf, istio, nodeOf, pod, resourcesOf, service, subsets } from "./support.ts";
+import { istio, pod, service, subsets } from "./objects.ts";
+import { configOf, nodeOf, resourcesOf } from "./support.ts";
 
 // The vocabulary is small, so that objects often meet.
 const pick = fc.constantFrom;

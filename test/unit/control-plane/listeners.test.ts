@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
-import { generate, istio, REVIEWS, reviews, service } from "./support.ts";
+import { istio, REVIEWS, reviews, service } from "./objects.ts";
+import { generate } from "./support.ts";
 
 const AS_REVIEWS = { node: { ip: "10.0.0.1" } };
 const peerAuthentication = (name, spec) => istio("PeerAuthentication", name, spec);

@@ -5,7 +5,8 @@ import { Publisher } from "../../../src/control-plane/push/publisher.ts";
 import { syncStatus } from "../../../src/control-plane/push/syncz.ts";
 import { CDS, EDS, LDS, NDS, PCDS, RDS, shortTypeName } from "../../../src/wire/type-urls.ts";
 import { ManualClock } from "../../support/runtime.ts";
-import { configOf, istio, nodeOf, pod, REVIEWS, reviews, service, subsets } from "./support.ts";
+import { istio, pod, REVIEWS, reviews, service, subsets } from "./objects.ts";
+import { configOf, nodeOf } from "./support.ts";
 
 const CLUSTER = `outbound|9080||${REVIEWS}`;
 const others = Array.from({ length: 50 }, (_, index) =>

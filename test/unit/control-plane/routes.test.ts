@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
-import { generate, istio, REVIEWS, reviews, service } from "./support.ts";
+import { istio, REVIEWS, reviews, service } from "./objects.ts";
+import { generate } from "./support.ts";
 
 const to = (subset, more = {}) => ({ destination: { host: "reviews", subset }, ...more });
 const routing = (http, hosts = ["reviews"]) => istio("VirtualService", "reviews", { hosts, http });

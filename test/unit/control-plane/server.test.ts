@@ -20,7 +20,8 @@ import { call } from "../../support/http.ts";
 import { testRuntime } from "../../support/runtime.ts";
 import { temporaryDirectory, writeFiles } from "../../support/temporary.ts";
 import { until } from "../../support/until.ts";
-import { istio, nodeOf, reviews, subsets } from "./support.ts";
+import { istio, reviews, subsets } from "./objects.ts";
+import { nodeOf } from "./support.ts";
 
 const ANY_PORT = { host: "127.0.0.1", port: 0 };
 const HOUR_MS = 3_600_000;
