@@ -7,7 +7,7 @@ const QUIET_MS = 100;
 const LONGEST_WAIT_MS = 10_000;
 const WATCHER_SETTLE_MS = 10;
 
-export function debounce(clock: Clock, action: () => void): { poke(): void; cancel: Cancel } {
+export function debounce(clock: Clock, action: () => void): { poke: () => void; cancel: Cancel } {
   let cancel: Cancel = () => undefined;
   let deadlineMs: number | undefined;
   const poke = (): void => {

@@ -1,5 +1,5 @@
 // A control plane in four stages: config/ reads files, model/ makes a mesh of them, generate/ makes one proxy's
-// resources from the mesh, and push/ sends each proxy what differs. identity/ is the CA.
+// resources from the mesh, and push/ sends each proxy what differs. ca/ authenticates callers and certifies them.
 import type { Server } from "node:net";
 import type { Server as GrpcServer } from "@grpc/grpc-js";
 import { formatHostPort, type HostPort } from "../base/address.ts";
@@ -10,9 +10,9 @@ import { createGrpcServer } from "../wire/grpc-server.ts";
 import { formatFinding, isError } from "./config/finding.ts";
 import { ConfigFolder, type ConfigSource, type Reading } from "./config/folder.ts";
 import { followFolder } from "./follow-folder.ts";
-import { authenticator, type Authenticate } from "./identity/authenticate.ts";
-import { openAuthority, type Authority } from "./identity/authority.ts";
-import { addCaService } from "./identity/ca-service.ts";
+import { authenticator, type Authenticate } from "./ca/authenticate.ts";
+import { openAuthority, type Authority } from "./ca/authority.ts";
+import { addCaService } from "./ca/ca-service.ts";
 import { listen, pageServer, plaintextServer, secureServer } from "./listeners.ts";
 import { analyze } from "./model/analyze.ts";
 import { addAdsService } from "./push/ads-service.ts";

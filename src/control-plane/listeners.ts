@@ -10,7 +10,7 @@ import { AgentError, describeError } from "../base/errors.ts";
 import type { Logger } from "../base/log.ts";
 import type { Service } from "../base/scope.ts";
 import { generateKey, keyToPem } from "../pki/keys.ts";
-import { certify, type Authority } from "./identity/authority.ts";
+import { certify, type Authority } from "./ca/authority.ts";
 
 /** Agents check for the first when they dial `localhost`, or when ISTIOD_SAN names it. */
 const SERVER_NAMES = ["istiod.istio-system.svc", "istiod.istio-system.svc.cluster.local"];

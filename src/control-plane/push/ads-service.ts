@@ -4,7 +4,7 @@ import type { Logger } from "../../base/log.ts";
 import { ADS_PATHS, node, type Variant } from "../../wire/discovery.ts";
 import { addMethod } from "../../wire/grpc-server.ts";
 import { HEALTH, shortTypeName } from "../../wire/type-urls.ts";
-import { checkNodeIdentity, type Authenticate, type Identity } from "../identity/authenticate.ts";
+import { checkNodeIdentity, type Authenticate, type Identity } from "../ca/authenticate.ts";
 import { parseProxy } from "../model/proxy.ts";
 import { statusOf } from "../refusal.ts";
 import { ENVELOPES } from "./envelopes.ts";

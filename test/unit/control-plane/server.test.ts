@@ -4,8 +4,8 @@ import { copyFileSync, readdirSync, readFileSync, rmSync, statSync } from "node:
 import { join } from "node:path";
 import { status } from "@grpc/grpc-js";
 import { describe, expect, test } from "vitest";
-import { certify, openAuthority } from "../../../src/control-plane/identity/authority.ts";
-import { issueToken, parseAccount } from "../../../src/control-plane/identity/token.ts";
+import { certify, openAuthority } from "../../../src/control-plane/ca/authority.ts";
+import { issueToken, parseAccount } from "../../../src/control-plane/ca/token.ts";
 import { startControlPlane } from "../../../src/control-plane/index.ts";
 import { notAfterMs, spiffeIdOf } from "../../../src/pki/certificate.ts";
 import { createCsr } from "../../../src/pki/csr.ts";
