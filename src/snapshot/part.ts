@@ -1,5 +1,6 @@
 import type { StateFormat } from "../state/state-file.ts";
 import { RESOURCES_PER_SLICE, type Sliced } from "./backlog.ts";
+import { bodySize, sameResource, shelve } from "./shelf.ts";
 import type { StoredResource } from "./snapshot.ts";
 
 export const PART_FORMAT: StateFormat = { kind: "resources", version: 1 };
@@ -21,19 +22,14 @@ interface Contents {
 /** About what an entry of the first line takes beside its texts. */
 const ENTRY_BYTES = 12;
 
-export function isSame(before: StoredResource | undefined, after: StoredResource): boolean {
-  if (before === after) return true;
-  // Different bytes may still be the same value, but equal bytes always are, and they need no second copy on disk.
-  return before?.version === after.version && Buffer.compare(before.body, after.body) === 0;
-}
-
 export function* changesBetween(before: Resources, after: Resources): Sliced<Part> {
   const put = new Map<string, StoredResource>();
   let [stillThere, compared] = [0, 0];
   for (const [name, resource] of after) {
     const earlier = before.get(name);
     if (earlier) stillThere++;
-    if (!isSame(earlier, resource)) put.set(name, resource);
+    // Different bytes may still be the same value, but equal bytes always are, and they need no second copy on disk.
+    if (!earlier || !sameResource(earlier, resource)) put.set(name, resource);
     if (earlier !== resource && ++compared % RESOURCES_PER_SLICE === 0) yield;
   }
   const removed = stillThere === before.size ? [] : [...before.keys()].filter((name) => !after.has(name));
@@ -46,7 +42,7 @@ export function isEmpty({ put, removed }: Part): boolean {
 
 export function sizeOf({ put, removed }: Part): number {
   let bytes = 0;
-  put.forEach(({ version, body }, name) => (bytes += name.length + version.length + body.length + ENTRY_BYTES));
+  put.forEach((resource, name) => (bytes += name.length + resource.version.length + bodySize(resource) + ENTRY_BYTES));
   for (const name of removed) bytes += name.length + ENTRY_BYTES;
   return bytes;
 }
@@ -82,4 +78,11 @@ export function decodePart(payload: Buffer): Part {
   }
   if (offset !== payload.length) throw new Error("the lengths of the resources do not add up");
   return { put, removed: contents.removed };
+}
+
+/** A part from disk, fit to be kept for long: as it is read, any one of its bodies keeps the whole file in memory. */
+export function shelvePart({ put, removed }: Part): Part {
+  const shelved = new Map<string, StoredResource>();
+  put.forEach((resource, name) => shelved.set(name, shelve(resource)));
+  return { put: shelved, removed };
 }

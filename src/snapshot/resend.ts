@@ -1,5 +1,6 @@
 import { asBuffer } from "../wire/codec.ts";
 import type { Part, Resources } from "./part.ts";
+import { bodySize } from "./shelf.ts";
 
 const BLOCK_BYTES = 4096;
 /** Past this many differing bytes the sample is large enough, and equal lengths decide. */
@@ -34,11 +35,11 @@ function movedBytes(before: Buffer, after: Buffer): number | undefined {
 export function looksLikeResend(before: Resources, { put, removed }: Part): boolean {
   if (removed.length > 0) return false;
   let examined = 0;
-  for (const [name, { body }] of put) {
-    const earlier = before.get(name)?.body;
-    if (earlier?.length !== body.length) return false;
+  for (const [name, resource] of put) {
+    const earlier = before.get(name);
+    if (!earlier || bodySize(earlier) !== bodySize(resource)) return false;
     if (examined > MOST_BYTES_EXAMINED) continue;
-    const moved = movedBytes(asBuffer(earlier), asBuffer(body));
+    const moved = movedBytes(asBuffer(earlier.body), asBuffer(resource.body));
     if (moved === undefined || moved <= SWAPPED_VALUE_BYTES) return false;
     examined += moved;
   }

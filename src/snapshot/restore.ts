@@ -5,6 +5,7 @@ import { setAside } from "../state/state-file.ts";
 import { Archive } from "./archive.ts";
 import { assemble, readingOnce } from "./assemble.ts";
 import { emptyManifest, type Manifest } from "./manifest.ts";
+import { shelvePart } from "./part.ts";
 import type { Snapshot } from "./snapshot.ts";
 import { StateDirectory, UnreadablePart } from "./state-directory.ts";
 
@@ -32,7 +33,7 @@ function leaveUntouched(problem: string, locations: StateLocations): Restored {
 }
 
 async function readCurrent(directory: StateDirectory, manifest: Manifest): Promise<Restored> {
-  const readPart = readingOnce((id) => directory.readPart(id));
+  const readPart = readingOnce(async (id) => shelvePart(await directory.readPart(id)));
   const { key } = manifest;
   const snapshot = key && manifest.snapshot && (await assemble(key, manifest.snapshot, readPart));
   const overlay = key && manifest.overlay && (await assemble(key, manifest.overlay, readPart));

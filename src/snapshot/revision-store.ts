@@ -11,7 +11,7 @@ import { Archivist, type Current } from "./archivist.ts";
 import { assembleRevision, readingOnce } from "./assemble.ts";
 import type { EventLog } from "./events.ts";
 import { findPinnable, type PartId } from "./manifest.ts";
-import type { Part } from "./part.ts";
+import { type Part, shelvePart } from "./part.ts";
 import { type Restored, SAVED_CONFIG } from "./restore.ts";
 import { type SavedSecrets, secretsOf, withSecrets } from "./saved-secrets.ts";
 import { Saver } from "./saver.ts";
@@ -194,9 +194,10 @@ export class RevisionStore implements SnapshotStore, HistoryOwner {
   }
 
   private async readPart(id: PartId): Promise<Part> {
-    const part = this.partInMemory(id) ?? (await this.directory?.readPart(id));
-    if (!part) throw new Error("it has just left history");
-    return part;
+    const inMemory = this.partInMemory(id);
+    if (inMemory) return inMemory;
+    if (!this.directory) throw new Error("it has just left history");
+    return shelvePart(await this.directory.readPart(id));
   }
 
   /** A pin is offered without its secrets too: those stay live under a pin, and dropping it would undo the rollback. */

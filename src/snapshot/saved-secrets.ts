@@ -4,7 +4,8 @@ import type { Logger } from "../base/log.ts";
 import type { StateLocations } from "../state/locations.ts";
 import { readParsedStateFile, setAside, type StateFormat, writeStateFile } from "../state/state-file.ts";
 import { SDS } from "../wire/type-urls.ts";
-import { decodePart, encodePart, isSame, type Resources } from "./part.ts";
+import { decodePart, encodePart, type Resources } from "./part.ts";
+import { sameResource } from "./shelf.ts";
 import type { Snapshot } from "./snapshot.ts";
 
 const FORMAT: StateFormat = { kind: "secrets", version: 1 };
@@ -64,10 +65,7 @@ export class SavedSecrets {
   async save(secrets: Resources): Promise<boolean> {
     if (!this.mayWrite) return true;
     try {
-      const isUpToDate =
-        secrets.size === this.onDisk.size &&
-        [...secrets].every(([name, secret]) => isSame(this.onDisk.get(name), secret));
-      if (!isUpToDate) await this.write(secrets);
+      if (!this.areOnDisk(secrets)) await this.write(secrets);
       this.onDisk = secrets;
       this.locations.writeSucceeded(WHAT);
       return true;
@@ -77,6 +75,14 @@ export class SavedSecrets {
       await this.remove();
       return false;
     }
+  }
+
+  private areOnDisk(secrets: Resources): boolean {
+    if (secrets.size !== this.onDisk.size) return false;
+    return [...secrets].every(([name, secret]) => {
+      const saved = this.onDisk.get(name);
+      return saved !== undefined && sameResource(saved, secret);
+    });
   }
 
   private write(secrets: Resources): Promise<void> {

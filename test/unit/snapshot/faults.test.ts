@@ -17,8 +17,11 @@ import { describe, expect, test, vi } from "vitest";
 import { StateDirectory } from "../../../src/snapshot/state-directory.ts";
 import { encodeStateFile } from "../../../src/state/state-file.ts";
 import { CDS, EDS, LDS, RDS, SDS } from "../../../src/wire/type-urls.ts";
+import { compareResourcesByContent } from "../../support/resource-equality.ts";
 import { contentOf, KEY, openTestStore } from "../../support/store.ts";
 import { temporaryDirectory } from "../../support/temporary.ts";
+
+compareResourcesByContent();
 
 const BASIC = { [CDS]: { a: "cluster a" }, [EDS]: { a: "hosts of a" }, [LDS]: { in: "allow" } };
 

@@ -98,7 +98,7 @@ test("a revision comes back with the last endpoints that it had, unless they had
   const gone = { moved: undefined, emptied: undefined };
   await accept({ [CDS]: gone, [EDS]: gone });
   const { resources } = (await store.loadRevision(1)).snapshot.types.get(EDS);
-  expect([resources.get("moved").body, resources.get("emptied").body]).toEqual([hosts(3), hosts(2)]);
+  expect(["moved", "emptied"].map((name) => Buffer.from(resources.get(name).body))).toEqual([hosts(3), hosts(2)]);
 });
 
 test("the guard's base is what was in force at the time asked for, however many pushes follow", async (t) => {

@@ -2,9 +2,13 @@ import { existsSync, readdirSync, readFileSync, rmSync, statSync } from "node:fs
 import { join } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { packShelves } from "../../../src/snapshot/shelf.ts";
 import { CDS, EDS, LDS, NDS, RDS, SDS } from "../../../src/wire/type-urls.ts";
+import { compareResourcesByContent } from "../../support/resource-equality.ts";
 import { contentOf, fileSizes, KEY, many, openTestStore } from "../../support/store.ts";
 import { writeFiles } from "../../support/temporary.ts";
+
+compareResourcesByContent();
 
 const HOUR_MS = 3_600_000;
 const BASIC = { [CDS]: { a: "cluster a" }, [EDS]: { a: "hosts of a" }, [LDS]: { in: "allow" }, [NDS]: { "": "names" } };
@@ -21,6 +25,22 @@ test("a restart finds the snapshot, its overlay and its name table", async (t) =
   expect(store.savedStatus()).toMatchObject({ revision: 1, overlay: true });
   expect(contentOf({ types: await store.loadAgentResources(KEY["node id"]) })).toEqual({ [NDS]: { "": "more names" } });
   expect((await store.loadAgentResources("sidecar~10.0.0.2~web.shop~shop.svc")).size).toBe(0);
+});
+
+test("what a restart reads is kept compressed, and the overlay still shares it with the snapshot", async (t) => {
+  const first = await openTestStore(t);
+  await first.accept({ ...BASIC, [LDS]: { in: "allow".repeat(20_000) } });
+  await first.overlay({ [LDS]: { in: "deny".repeat(20_000) } }, [REJECTION]);
+  await first.store.savePin({ revision: 1, sinceMs: 0, untilMs: first.clock.nowMs() + HOUR_MS });
+
+  const { snapshot, overlay, pin } = await (await first.restart()).store.load(KEY);
+  const resourceOf = ({ types }, typeUrl, name) => types.get(typeUrl).resources.get(name);
+  expect(resourceOf(overlay, CDS, "a")).toBe(resourceOf(snapshot, CDS, "a"));
+  for (const restored of [snapshot, overlay, pin.snapshot]) {
+    const { buffer } = resourceOf(restored, LDS, "in").body;
+    await packShelves();
+    expect(resourceOf(restored, LDS, "in").body.buffer).not.toBe(buffer);
+  }
 });
 
 test("a snapshot ends the overlay, even one with the same content", async (t) => {
