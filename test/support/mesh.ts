@@ -6,12 +6,16 @@ import { startControlPlane } from "./scripted-control-plane.ts";
 import { startSidecar } from "./sidecar.ts";
 import { until } from "./until.ts";
 
+const VARIANTS = { Delta: {}, "state of the world": { ISTIO_DELTA_XDS: "false" } };
+
 /** Declares the same tests for both variants of xDS. `declare` is given the variables that select one. */
 export function inBothVariants(declare) {
-  describe.for([
-    ["Delta", {}],
-    ["state of the world", { ISTIO_DELTA_XDS: "false" }],
-  ])("%s", ([, env]) => declare(env));
+  for (const [name, env] of Object.entries(VARIANTS)) describe(name, () => declare(env));
+}
+
+/** The same, for tests that share nothing and mostly wait. Vitest's `describe.concurrent.for` would run them in turn. */
+export function inBothVariantsAtOnce(declare) {
+  for (const [name, env] of Object.entries(VARIANTS)) describe.concurrent(name, () => declare(env));
 }
 
 /** An app that answers with its name, and the resources that carry calls on `port` to it. */

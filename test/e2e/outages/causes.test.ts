@@ -8,7 +8,7 @@ import { CDS, EDS, LDS, NDS, RDS } from "../../../src/wire/type-urls.ts";
 import { createAuthority } from "../../support/authority.ts";
 import { untilHasCluster } from "../../support/envoy-config.ts";
 import { call } from "../../support/http.ts";
-import { inBothVariants, startMesh } from "../../support/mesh.ts";
+import { inBothVariantsAtOnce, startMesh } from "../../support/mesh.ts";
 import { cluster } from "../../support/resources.ts";
 import { writeFiles } from "../../support/temporary.ts";
 import { until } from "../../support/until.ts";
@@ -85,22 +85,19 @@ const FAULTS = [
   ["overloaded", "new streams are limited", refuseWith(status.RESOURCE_EXHAUSTED)],
 ];
 
-inBothVariants((env) => {
-  test.concurrent.for(FAULTS)(
-    "the cause is %s when %s, and the sidecar serves and recovers",
-    async ([cause, , startFault], t) => {
-      const mesh = await startMesh(t, { env });
-      const { controlPlane, sidecar, reviews } = mesh;
-      const mend = await startFault(mesh, t);
-      await sidecar.untilStatus({ ready: true, config: { source: "stale" }, upstream: { connected: false, cause } });
-      await until(() => expect(sidecar.log()).toMatch(new RegExp(`outage (began|continues): .*\\(${cause}: `)));
-      expect(await sidecar.metric("holdfast_upstream_connected")).toBe(0);
-      expect(await call(reviews.port)).toMatchObject({ status: 200 });
+inBothVariantsAtOnce((env) => {
+  test.for(FAULTS)("the cause is %s when %s, and the sidecar serves and recovers", async ([cause, , startFault], t) => {
+    const mesh = await startMesh(t, { env });
+    const { controlPlane, sidecar, reviews } = mesh;
+    const mend = await startFault(mesh, t);
+    await sidecar.untilStatus({ ready: true, config: { source: "stale" }, upstream: { connected: false, cause } });
+    await until(() => expect(sidecar.log()).toMatch(new RegExp(`outage (began|continues): .*\\(${cause}: `)));
+    expect(await sidecar.metric("holdfast_upstream_connected")).toBe(0);
+    expect(await call(reviews.port)).toMatchObject({ status: 200 });
 
-      await mend();
-      controlPlane.put(cluster("afterwards"));
-      await untilHasCluster(sidecar, "afterwards");
-      await sidecar.untilStatus({ config: { source: "live" }, upstream: { connected: true } });
-    },
-  );
+    await mend();
+    controlPlane.put(cluster("afterwards"));
+    await untilHasCluster(sidecar, "afterwards");
+    await sidecar.untilStatus({ config: { source: "live" }, upstream: { connected: true } });
+  });
 });

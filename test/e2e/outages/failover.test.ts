@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { clusterNames } from "../../support/envoy-config.ts";
 import { startTraffic } from "../../support/http.ts";
-import { createService, inBothVariants } from "../../support/mesh.ts";
+import { createService, inBothVariantsAtOnce } from "../../support/mesh.ts";
 import { cluster } from "../../support/resources.ts";
 import { startControlPlane } from "../../support/scripted-control-plane.ts";
 import { startSidecar } from "../../support/sidecar.ts";
@@ -13,7 +13,7 @@ async function untilFollows(sidecar, { address }, ownCluster) {
   await until(async () => expect(await clusterNames(sidecar)).toEqual([ownCluster, "reviews"]));
 }
 
-inBothVariants((env) => {
+inBothVariantsAtOnce((env) => {
   test("a fallback serves config and certificates until the first control plane returns, never mixed", async (t) => {
     const [first, reviews] = [await startControlPlane(t), await createService(t, "reviews")];
     const fallback = await startControlPlane(t, { authority: first.authority });

@@ -1,7 +1,14 @@
 import { expect, test } from "vitest";
 import { clusterNames, envoyConfig, expectConverged } from "../../support/envoy-config.ts";
 import { call, startNamedApp, startTraffic } from "../../support/http.ts";
-import { inBothVariants, startMesh, untilAnswers, untilRejected, untilSaved, untilSynced } from "../../support/mesh.ts";
+import {
+  inBothVariantsAtOnce,
+  startMesh,
+  untilAnswers,
+  untilRejected,
+  untilSaved,
+  untilSynced,
+} from "../../support/mesh.ts";
 import { claimPort } from "../../support/ports.ts";
 import { cluster, endpoints, listener, nameTable, routes } from "../../support/resources.ts";
 import { until } from "../../support/until.ts";
@@ -25,7 +32,7 @@ async function run(sidecar, ...args) {
   return result;
 }
 
-inBothVariants((env) => {
+inBothVariantsAtOnce((env) => {
   test("pin and unpin fail no request, and a pin keeps endpoints live and outlives a restart", async (t) => {
     const { controlPlane, sidecar, reviews } = await startMesh(t, { env });
     const next = [

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { expectConverged, untilHasCluster } from "../../support/envoy-config.ts";
 import { call, startTraffic } from "../../support/http.ts";
-import { inBothVariants, startMesh, untilSynced } from "../../support/mesh.ts";
+import { inBothVariantsAtOnce, startMesh, untilSynced } from "../../support/mesh.ts";
 import { cluster } from "../../support/resources.ts";
 import { until } from "../../support/until.ts";
 
@@ -12,8 +12,8 @@ async function expectUndisturbed(sidecar, traffic) {
   expect(await sidecar.envoyStat("cluster_manager.cds.update_failure")).toBe(0);
 }
 
-inBothVariants((env) => {
-  test.concurrent("reconnects, cuts and a slow link fail no request and drain no listener", async (t) => {
+inBothVariantsAtOnce((env) => {
+  test("reconnects, cuts and a slow link fail no request and drain no listener", async (t) => {
     const { controlPlane, sidecar, reviews } = await startMesh(t, { env });
     const traffic = startTraffic(t, reviews.port);
     const faults = [
@@ -36,21 +36,18 @@ inBothVariants((env) => {
     await expectConverged(t, sidecar, controlPlane);
   });
 
-  test.concurrent(
-    "a control plane that retires each connection by age fails no request and drains no listener",
-    async (t) => {
-      const serverOptions = { "grpc.max_connection_age_ms": 3000, "grpc.max_connection_age_grace_ms": 500 };
-      const { controlPlane, sidecar, reviews } = await startMesh(t, { env, serverOptions });
-      const traffic = startTraffic(t, reviews.port);
-      const streamsBefore = controlPlane.streams.length;
-      await until(() => expect(controlPlane.streams.length).toBeGreaterThanOrEqual(streamsBefore + 2));
-      controlPlane.put(cluster("afterwards"));
-      await untilHasCluster(sidecar, "afterwards");
-      await expectUndisturbed(sidecar, traffic);
-    },
-  );
+  test("a control plane that retires each connection by age fails no request and drains no listener", async (t) => {
+    const serverOptions = { "grpc.max_connection_age_ms": 3000, "grpc.max_connection_age_grace_ms": 500 };
+    const { controlPlane, sidecar, reviews } = await startMesh(t, { env, serverOptions });
+    const traffic = startTraffic(t, reviews.port);
+    const streamsBefore = controlPlane.streams.length;
+    await until(() => expect(controlPlane.streams.length).toBeGreaterThanOrEqual(streamsBefore + 2));
+    controlPlane.put(cluster("afterwards"));
+    await untilHasCluster(sidecar, "afterwards");
+    await expectUndisturbed(sidecar, traffic);
+  });
 
-  test.concurrent("a partition is noticed by keepalive, and a restart during it does not wait for ever", async (t) => {
+  test("a partition is noticed by keepalive, and a restart during it does not wait for ever", async (t) => {
     const keepalive = { GRPC_KEEPALIVE_INTERVAL: "15s", GRPC_KEEPALIVE_TIMEOUT: "2s" };
     const { controlPlane, sidecar, reviews } = await startMesh(t, { env: { ...env, ...keepalive } });
     await controlPlane.link.inject({ kind: "black-hole" });

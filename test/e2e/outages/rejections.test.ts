@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { CDS } from "../../../src/wire/type-urls.ts";
 import { clusterNames, envoyConfig, expectConverged } from "../../support/envoy-config.ts";
 import { call, startTraffic } from "../../support/http.ts";
-import { inBothVariants, startMesh, untilRejected, untilSaved } from "../../support/mesh.ts";
+import { inBothVariantsAtOnce, startMesh, untilRejected, untilSaved } from "../../support/mesh.ts";
 import {
   badCluster,
   badListener,
@@ -23,7 +23,7 @@ const MISTAKES = {
 
 const DENIED = "403 RBAC: access denied";
 
-inBothVariants((env) => {
+inBothVariantsAtOnce((env) => {
   test.for(Object.keys(MISTAKES))("a sidecar restarts as it was while its %s is rejected", async (type, t) => {
     const { controlPlane, sidecar, reviews } = await startMesh(t, { env });
     const { spoil, words } = MISTAKES[type];
@@ -101,8 +101,9 @@ test.concurrent("Delta: an unrelated push that Envoy accepts does not hide a sta
   controlPlane.put(badCluster("reviews"));
   await sidecar.untilStatus({ rejections: [{ type: CDS }] });
 
+  const streamsBefore = controlPlane.streams.length;
   controlPlane.put(cluster("unrelated"));
-  await until(() => expect(controlPlane.streams).toHaveLength(2));
+  await until(() => expect(controlPlane.streams).toHaveLength(streamsBefore + 1));
   await untilRejected(controlPlane, "CDS", "/no/such/root.pem");
   await sidecar.untilStatus({ rejections: [{ type: CDS }], saved: { revision: 1, overlay: true } });
 

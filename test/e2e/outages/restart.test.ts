@@ -1,10 +1,10 @@
-import { rmSync } from "node:fs";
+import { renameSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { CDS, EDS } from "../../../src/wire/type-urls.ts";
 import { clusterNames, envoyConfig, expectConverged } from "../../support/envoy-config.ts";
 import { call, startNamedApp } from "../../support/http.ts";
-import { createService, inBothVariants, startMesh, untilAnswers, untilSynced } from "../../support/mesh.ts";
+import { createService, inBothVariantsAtOnce, startMesh, untilAnswers, untilSynced } from "../../support/mesh.ts";
 import { claimPort } from "../../support/ports.ts";
 import { cluster, meshTls, nameTable, service } from "../../support/resources.ts";
 import { startControlPlane } from "../../support/scripted-control-plane.ts";
@@ -26,7 +26,7 @@ const CALLER = expect.stringContaining("URI=spiffe://cluster.local/ns/default/sa
 /** Field 9999, which no schema has, so that anything which encoded the cluster again would lose it. */
 const UNKNOWN_FIELD = Buffer.from("f8f00401", "hex");
 
-inBothVariants((env) => {
+inBothVariantsAtOnce((env) => {
   test("a first start passes config on untouched, reports Envoy's verdicts, and saves it", async (t) => {
     const plain = cluster("future");
     const future = { ...plain, body: Buffer.concat([plain.body, UNKNOWN_FIELD]) };
@@ -80,7 +80,8 @@ inBothVariants((env) => {
   test("an Envoy that crashes in an outage is revived from memory, and its verdicts stay local", async (t) => {
     const { controlPlane, sidecar, reviews } = await startMesh(t, { env });
     await controlPlane.goDown();
-    rmSync(join(sidecar.directory, "var/lib/istio/data/holdfast"), { recursive: true });
+    // In one step, since the agent is writing there that an outage has begun.
+    renameSync(join(sidecar.directory, "var/lib/istio/data/holdfast"), join(sidecar.directory, "out-of-reach"));
     process.kill(sidecar.envoyPid(), "SIGKILL");
     await sidecar.untilStatus({ ready: true, envoy: { restarts: 1 }, config: { source: "saved" } });
     expect(await call(reviews.port)).toMatchObject({ status: 200, body: "reviews" });

@@ -6,7 +6,7 @@ import { unchanged } from "../../../src/wire/grpc-server.ts";
 import { CDS, EDS } from "../../../src/wire/type-urls.ts";
 import { envoyConfig, expectConverged } from "../../support/envoy-config.ts";
 import { call } from "../../support/http.ts";
-import { inBothVariants, startMesh, untilSynced } from "../../support/mesh.ts";
+import { inBothVariantsAtOnce, startMesh, untilSynced } from "../../support/mesh.ts";
 import { cluster, endpoints } from "../../support/resources.ts";
 import { until } from "../../support/until.ts";
 
@@ -35,7 +35,7 @@ async function displaceEnvoyStream(sidecar, controlPlane) {
   client.close();
 }
 
-inBothVariants((env) => {
+inBothVariantsAtOnce((env) => {
   test("endpoints reach Envoy while it withholds its verdict on their cluster", async (t) => {
     const { controlPlane, sidecar, reviews } = await startMesh(t, { env });
     controlPlane.withheld.add(EDS);
