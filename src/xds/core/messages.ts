@@ -1,3 +1,4 @@
+import { sameResource } from "../../snapshot/shelf.ts";
 import type { StoredResource } from "../../snapshot/snapshot.ts";
 import type { Status } from "../../wire/standard.ts";
 
@@ -73,10 +74,6 @@ const INTERNAL = 13;
 /** An error of the agent's own, with the code that pilot-agent uses. */
 export function agentError(message: string): Status {
   return { code: INTERNAL, message };
-}
-
-export function sameResource(one: StoredResource, other: StoredResource): boolean {
-  return one === other || (one.version === other.version && Buffer.compare(one.body, other.body) === 0);
 }
 
 export function sameResources(one: Resources, other: Resources): boolean {

@@ -1,7 +1,7 @@
-import { shelve } from "../../snapshot/shelf.ts";
+import { sameResource, shelve } from "../../snapshot/shelf.ts";
 import type { ResourceSet, StoredResource } from "../../snapshot/snapshot.ts";
 import type { Undo } from "./ledger.ts";
-import { sameResource, type Resources, type Response } from "./messages.ts";
+import type { Resources, Response } from "./messages.ts";
 
 /**
  * The latest bodies of one type. A resource or a set that did not change keeps its object, which is how the store

@@ -1,7 +1,8 @@
+import { sameResource } from "../../snapshot/shelf.ts";
 import { CDS, EDS } from "../../wire/type-urls.ts";
 import type { Client } from "./client.ts";
 import type { Origin } from "./ledger.ts";
-import { pick, sameResource, sameResources, type Resources } from "./messages.ts";
+import { pick, sameResources, type Resources } from "./messages.ts";
 import type { Offer } from "./offer.ts";
 import type { Recorder } from "./recorder.ts";
 import { CACHED_TYPES, isComplete } from "./resource-types.ts";
