@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import type { IncomingHttpHeaders, IncomingMessage } from "node:http";
 import type { ConnectionOptions } from "node:tls";
 import { sleep } from "../base/clock.ts";
@@ -6,7 +7,8 @@ import { AgentError, describeError, errorCode } from "../base/errors.ts";
 import type { Runtime } from "../base/runtime.ts";
 import { HOLDFAST_VERSION } from "../base/version.ts";
 import type { WasmConfig } from "../config/areas/wasm.ts";
-import { readBundle, systemBundlePath } from "../pki/pem.ts";
+import { systemBundlePath } from "../pki/files.ts";
+import { readBundle } from "../pki/pem.ts";
 import { openRequest, proxyOf } from "./connection.ts";
 import { isListed } from "./hosts.ts";
 import { tooLarge } from "./unpack.ts";
@@ -86,7 +88,7 @@ export class Downloader {
             cause,
           });
         }
-        outcome = new Error(describeError(cause), { cause });
+        outcome = new AgentError(errorCode(cause) ?? "WASM_UNREACHABLE", describeError(cause), { cause });
       }
       const isLast = attempt >= this.config.attempts;
       const delayMs = FIRST_RETRY_MS * 1.5 ** (attempt - 1) * (0.5 + this.runtime.random());
@@ -127,9 +129,9 @@ export class Downloader {
     try {
       const options = { method: form ? "POST" : "GET", headers, tls: this.tlsFor(url), signal: own.signal };
       const outgoing = await openRequest(url, options, proxyOf(url, proxyVariables));
-      const response = await new Promise<IncomingMessage>((resolve, reject) => {
-        outgoing.on("response", resolve).on("error", reject).end(form?.toString());
-      });
+      outgoing.on("error", () => undefined).end(form?.toString());
+      // After a 101 the request gives neither a response nor an error, even when its signal aborts.
+      const [response] = (await once(outgoing, "response", { signal: own.signal })) as [IncomingMessage];
       const status = response.statusCode ?? 0;
       const body = status === 200 ? await readBody(response, maxBytes) : Buffer.alloc(0);
       return { status, headers: response.headers, body };

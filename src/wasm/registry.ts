@@ -1,5 +1,5 @@
 import { lookup } from "node:dns/promises";
-import { AgentError } from "../base/errors.ts";
+import { AgentError, errorCode } from "../base/errors.ts";
 import { bodyOf, spokePlainHttp, type Downloader, type Reply, type Request } from "./download.ts";
 import { bareHostname, isInternalAddress, isListed, mayAskForToken } from "./hosts.ts";
 import type { ImageReference } from "./image-reference.ts";
@@ -48,11 +48,7 @@ export class Registry {
       const url = new URL(`/v2/${this.image.repository}/${path}`, this.origin);
       return this.downloader.send({ ...options, url, authorization: this.authorization });
     };
-    let reply = await send().catch(async (error: unknown) => {
-      if (!spokePlainHttp(error)) throw error;
-      await this.switchToPlainHttp();
-      return send();
-    });
+    let reply = await send().catch((error: unknown) => this.retryInPlainHttp(send, error));
     if (reply.status === 401) {
       this.authorization = await this.answer(reply.headers["www-authenticate"] ?? "");
       if (this.authorization) reply = await send();
@@ -70,22 +66,27 @@ export class Registry {
   }
 
   /** Anyone on the path can answer in plain HTTP, and would get the login and choose the code that Envoy runs. */
-  private async switchToPlainHttp(): Promise<void> {
+  private async maySpeakPlainHttp(): Promise<boolean> {
     const host = bareHostname(this.origin);
-    const allowed =
-      isListed(this.origin, this.insecureHosts) ||
-      /\.(local|svc)$/.test(host) ||
-      isInternalAddress((await lookup(host).catch(() => undefined))?.address ?? "");
-    if (!allowed) {
-      throw new AgentError(
-        "WASM_UNTRUSTED",
-        `${this.image.registry} answers in plain HTTP, and is not on a private address`,
-        {
-          remedy: "Serve it over TLS, or name it in WASM_INSECURE_REGISTRIES.",
-        },
-      );
+    if (isListed(this.origin, this.insecureHosts) || /\.(local|svc)$/.test(host)) return true;
+    return isInternalAddress((await lookup(host).catch(() => undefined))?.address ?? "");
+  }
+
+  /** A registry without TLS shows itself by answering in plain HTTP or, on the usual ports, by refusing port 443. */
+  private async retryInPlainHttp(send: () => Promise<Reply>, error: unknown): Promise<Reply> {
+    const { registry } = this.image;
+    const spokePlainly = spokePlainHttp(error);
+    const refusedTls = errorCode(error) === "ECONNREFUSED" && !/:\d+$/.test(registry);
+    if (this.origin.protocol === "http:" || !(spokePlainly || refusedTls)) throw error;
+    if (!(await this.maySpeakPlainHttp())) {
+      if (refusedTls) throw error;
+      throw new AgentError("WASM_UNTRUSTED", `${registry} answers in plain HTTP, and is not on a private address`, {
+        remedy: "Serve it over TLS, or name it in WASM_INSECURE_REGISTRIES.",
+      });
     }
-    this.origin = new URL(`http://${this.image.registry}`);
+    this.origin = new URL(`http://${registry}`);
+    // If neither port answers, the first failure is the one to report.
+    return spokePlainly ? send() : send().catch(() => Promise.reject(error as Error));
   }
 
   private async answer(challenge: string): Promise<string | undefined> {
@@ -97,6 +98,15 @@ export class Registry {
     return `Bearer ${tokenIn(bodyOf(reply, "a token"))}`;
   }
 
+  private requireTlsAsForRegistry(realm: URL): void {
+    if (realm.protocol === "https:" || this.origin.protocol === "http:") return;
+    if (isListed(this.origin, this.insecureHosts)) return;
+    const message = `the registry sends us to ${realm.origin} for a token, which would send the login in the clear`;
+    throw new AgentError("WASM_UNTRUSTED", message, {
+      remedy: "Have the registry name an https:// token service, or name the registry in WASM_INSECURE_REGISTRIES.",
+    });
+  }
+
   private tokenRequest(challenge: string): Request {
     const checkRedirect = (realm: URL | null): void => {
       if (realm && mayAskForToken(realm, this.origin)) return;
@@ -106,6 +116,7 @@ export class Registry {
     };
     const realm = parameterOf(challenge, "realm") ?? "";
     checkRedirect(URL.canParse(realm) ? new URL(realm) : null);
+    this.requireTlsAsForRegistry(new URL(realm));
 
     const request = { url: new URL(realm), maxBytes: LARGEST_TOKEN_REPLY_BYTES, checkRedirect };
     const wanted = {

@@ -50,6 +50,7 @@ test("what is not the module that was asked for is refused with its cause, and n
     "/cut.tar": tar({ "m.wasm": V1 }).subarray(0, 600),
     "/loop": (_, response) => response.writeHead(302, { location: "/loop" }).end(),
     "/mute": () => undefined,
+    "/socket": (_, response) => response.writeHead(101, { connection: "upgrade", upgrade: "websocket" }).end(),
   });
   expect(await failure(url("/v1"), { checksum: sha256(V2) })).toMatch(`its checksum is ${sha256(V1)}, not`);
   expect(await failure(url("/v1"), { checksum: "../../etc/passwd" })).toMatch("not 64 hexadecimal digits");
@@ -62,6 +63,7 @@ test("what is not the module that was asked for is refused with its cause, and n
   for (const path of ["/cut.gz", "/cut.tar"]) expect(await failure(url(path))).toMatch("damaged");
   expect(await failure(url("/loop"))).toMatch("redirected more than 10 times");
   expect(await failure(url("/mute"), { timeout: "0.05s" })).toMatch("it took over 50ms");
+  expect(await failure(url("/socket"), { timeout: "0.5s" })).toMatch("it took over 500ms");
   expect(readdirSync(directory)).toEqual([]);
   expect(await runtime.metrics.render()).toContain(
     'istio_agent_wasm_remote_fetch_count{result="checksum_mismatched"} 1',

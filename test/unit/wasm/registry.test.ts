@@ -3,6 +3,7 @@ import { expect, test } from "vitest";
 import { mayAskForToken } from "../../../src/wasm/hosts.ts";
 import { parseImageReference } from "../../../src/wasm/image-reference.ts";
 import { findLogin } from "../../../src/wasm/registry-login.ts";
+import { Registry } from "../../../src/wasm/registry.ts";
 import { headerModule, moduleImage, pullSecret, sha256 } from "../../support/wasm.ts";
 import { startRewriter, startServer } from "./harness.ts";
 
@@ -55,7 +56,38 @@ test("a registry may send us for a token to itself or to a public service, and n
     "169.254.1.1",
     "[fd00::1]",
   ];
-  expect([...local.map((host) => `http://${host}`), "file:///etc/passwd"].filter(allowed)).toEqual([]);
+  expect([...local.map((host) => `https://${host}`), "file:///etc/passwd"].filter(allowed)).toEqual([]);
+});
+
+/** A registry on the usual ports, which a test cannot listen on. Only the given origins accept a connection. */
+function registryAt(host, origins, insecureHosts = []) {
+  const asked = [];
+  async function send({ url }) {
+    asked.push(url.origin);
+    if (origins[url.origin]) return { status: 200, headers: {}, body: Buffer.from("found"), ...origins[url.origin] };
+    throw Object.assign(new Error(`${url.origin} refused`), { code: "ECONNREFUSED" });
+  }
+  const registry = new Registry({ registry: host, repository: "plugin" }, { basic: "YTpi" }, { send }, insecureHosts);
+  return { asked, get: async () => String(await registry.get("manifests/v1", { maxBytes: 100 })) };
+}
+
+test("the login for a registry with TLS goes to a plain HTTP token service only if the registry is listed", async () => {
+  const origins = {
+    "https://registry.test": { status: 401, headers: { "www-authenticate": 'Bearer realm="http://auth.test/token"' } },
+    "http://auth.test": { status: 401 },
+  };
+  const [secure, listed] = [registryAt("registry.test", origins), registryAt("registry.test", origins, ["*"])];
+  await expect(secure.get()).rejects.toThrow("would send the login in the clear");
+  expect(secure.asked).toEqual(["https://registry.test"]);
+  await expect(listed.get()).rejects.toThrow("refused our login");
+  expect(listed.asked).toContain("http://auth.test");
+});
+
+test("a registry on a private address with nothing on port 443 is tried on port 80, and a public one is not", async () => {
+  const origins = { "http://10.0.0.5": {}, "http://203.0.113.1": {} };
+  expect(await registryAt("10.0.0.5", origins).get()).toBe("found");
+  await expect(registryAt("203.0.113.1", origins).get()).rejects.toThrow("https://203.0.113.1 refused");
+  await expect(registryAt("10.0.0.6", origins).get()).rejects.toThrow("https://10.0.0.6 refused");
 });
 
 test("a login buys a token, and neither follows a blob to another server", async (t) => {
