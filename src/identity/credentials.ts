@@ -4,14 +4,15 @@ import type { Logger } from "../base/log.ts";
 import { readOptionalText } from "../base/text.ts";
 import { SYSTEM_ROOTS, type LinkConfig } from "../config/areas/identity-links.ts";
 import type { KeyedChain } from "../pki/certificate.ts";
-import { hasContent, readKeyedChain, readRoots, systemBundlePath, type Certificate } from "../pki/pem.ts";
+import { hasContent, systemBundlePath } from "../pki/files.ts";
+import { readKeyedChain, readRoots, type Certificate } from "../pki/pem.ts";
 import type { LinkCredentials } from "../wire/link.ts";
 
 /** The name in istiod's certificate, for those who reach it through a port forward. */
 const ISTIOD_NAME = "istiod.istio-system.svc";
 
 /** A missing or empty file means no token: a VM that has a certificate needs none. */
-export function readToken(path: string): string | undefined {
+function readToken(path: string): string | undefined {
   const remedy = "It must be readable by the sidecar's user, and hold the token alone, on one line.";
   let token: string | undefined;
   try {

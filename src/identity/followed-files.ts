@@ -2,7 +2,7 @@ import type { Cancel, Clock } from "../base/clock.ts";
 import { describeError } from "../base/errors.ts";
 import type { Logger } from "../base/log.ts";
 import { watchFiles } from "../base/watch.ts";
-import { hasContent } from "../pki/pem.ts";
+import { hasContent } from "../pki/files.ts";
 import type { FileMetrics } from "./metrics.ts";
 
 export interface FileTools {

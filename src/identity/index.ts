@@ -3,6 +3,7 @@ import type { Runtime } from "../base/runtime.ts";
 import { Scope, type Service } from "../base/scope.ts";
 import type { IdentityConfig } from "../config/areas/identity.ts";
 import { FILE_SECRETS_SOCKET } from "../config/paths.ts";
+import { isIdentity } from "../pki/certificate.ts";
 import type { Certificate } from "../pki/pem.ts";
 import type { StateLocations } from "../state/locations.ts";
 import type { CredentialSource } from "../wire/link.ts";
@@ -32,8 +33,7 @@ export interface Identity extends Service {
 /** istiod goes by a certificate before a token, and denies one that is not for the node's service account. */
 function namesSameAccount(certificate: Certificate, identity: string): boolean {
   const withoutTrustDomain = (id: string): string => id.replace(/^spiffe:\/\/[^/]*/, "");
-  const [found, wanted] = [withoutTrustDomain(certificate.identity), withoutTrustDomain(identity)];
-  return wanted.endsWith("/sa/") ? found.startsWith(wanted) : found === wanted;
+  return isIdentity(withoutTrustDomain(certificate.identity), withoutTrustDomain(identity));
 }
 
 function xdsCredentialSource(

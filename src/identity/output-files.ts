@@ -6,7 +6,9 @@ import { describeError } from "../base/errors.ts";
 import type { Logger } from "../base/log.ts";
 import { readOptionalText } from "../base/text.ts";
 import type { CertificateFiles, IdentityConfig } from "../config/areas/identity.ts";
-import { chainsTo, hasContent, readKeyedChain, readRoots } from "../pki/pem.ts";
+import { isIdentity } from "../pki/certificate.ts";
+import { hasContent } from "../pki/files.ts";
+import { chainsTo, readKeyedChain, readRoots } from "../pki/pem.ts";
 import { writeFileAtomically } from "../state/atomic-file.ts";
 import type { Issued } from "./issued.ts";
 import type { Holder } from "./saved-certificate.ts";
@@ -16,11 +18,6 @@ const RETRY_MS = 5000;
 
 function stagedPath(path: string): string {
   return join(dirname(path), `.${basename(path)}.next`);
-}
-
-/** Where no service account is set, the token alone decided it. */
-function isIdentity(found: string, wanted: string): boolean {
-  return wanted.endsWith("/sa/") ? found.startsWith(wanted) : found === wanted;
 }
 
 /** The three files of `OUTPUT_CERTS`. Nothing here throws. */

@@ -1,6 +1,7 @@
 import type { Cancel } from "../base/clock.ts";
 import type { IdentityConfig } from "../config/areas/identity.ts";
-import { hasContent, readKeyedChain, readRoots, systemBundlePath } from "../pki/pem.ts";
+import { hasContent, systemBundlePath } from "../pki/files.ts";
+import { readKeyedChain, readRoots } from "../pki/pem.ts";
 import { FollowedFiles, watchWith, type FileTools } from "./followed-files.ts";
 import { encodeCertificate, encodeRoots } from "./secret-encoding.ts";
 import type { Workload } from "./workload.ts";

@@ -8,7 +8,9 @@ export interface KeyedChain {
 
 /** The PEM blocks whose label ends with `label`, tidied: text between them, indentation and CRLF are dropped. */
 export function pemBlocks(text: string, label: string): string[] {
-  const pattern = new RegExp(`-----BEGIN ((?:[A-Z0-9]+ )*${label})-----[\\s\\S]*?-----END \\1-----`, "g");
+  // A block that was cut short must not swallow the one after it.
+  const content = "(?:(?!-----BEGIN )[^])*?";
+  const pattern = new RegExp(`-----BEGIN ((?:[A-Z0-9]+ )*${label})-----${content}-----END \\1-----`, "g");
   return [...text.matchAll(pattern)].map(([block]) => block.replace(/\s*[\r\n]\s*/g, "\n") + "\n");
 }
 
@@ -22,4 +24,9 @@ export function spiffeIdOf(certificate: X509Certificate): string | undefined {
 
 export function spiffeId(trustDomain: string, namespace: string, serviceAccount: string): string {
   return `spiffe://${trustDomain}/ns/${namespace}/sa/${serviceAccount}`;
+}
+
+/** Any service account of the namespace will do where `wanted` names none, since the token alone then decides it. */
+export function isIdentity(found: string, wanted: string): boolean {
+  return wanted.endsWith("/sa/") ? found.startsWith(wanted) : found === wanted;
 }

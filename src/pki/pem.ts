@@ -15,32 +15,6 @@ export interface Certificate extends KeyedChain {
 /** Far more than any system's bundle of roots. */
 const LARGEST_FILE_BYTES = 16 * 1024 * 1024;
 
-const SYSTEM_BUNDLES = [
-  "/etc/ssl/certs/ca-certificates.crt",
-  "/etc/pki/tls/certs/ca-bundle.crt",
-  "/etc/ssl/ca-bundle.pem",
-  "/etc/pki/tls/cacert.pem",
-  "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
-  "/etc/ssl/cert.pem",
-  "/usr/local/etc/ssl/cert.pem",
-  "/etc/ssl/certs/ca-certificates",
-];
-
-/** Whether there is a regular file with something in it. */
-export function hasContent(path: string): boolean {
-  try {
-    const stats = statSync(path);
-    return stats.isFile() && stats.size > 0;
-  } catch {
-    return false;
-  }
-}
-
-/** The operating system's roots. Node's own list lacks whatever the administrator has added. */
-export function systemBundlePath(): string | undefined {
-  return SYSTEM_BUNDLES.find(hasContent);
-}
-
 /** Paths come over SDS too, and reading a pipe or a device would hang the agent. */
 function readPemFile(path: string): string {
   try {

@@ -1,4 +1,4 @@
-import { hasContent } from "../../pki/pem.ts";
+import { hasContent } from "../../pki/files.ts";
 import type { TlsLimits } from "../../wire/link.ts";
 import type { ConfigContext } from "../context.ts";
 import type { Problems } from "../problems.ts";

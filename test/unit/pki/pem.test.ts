@@ -45,9 +45,12 @@ test.for([
   expect(() => read(t, files)).toThrow(cause);
 });
 
-test("a damaged root is dropped, and the others are kept", (t) => {
+test.for([
+  ["damaged", authority.root.replace(/\n.{8}/, "\n")],
+  ["cut short", `${authority.root.slice(0, 200)}\n`],
+])("a root that is %s is dropped, and the others are kept", ([, bad], t) => {
   const directory = temporaryDirectory(t);
-  writeFiles(directory, { roots: authority.root.replace(/\n.{8}/, "\n") + authority.root });
+  writeFiles(directory, { roots: bad + authority.root });
   expect(readRoots(join(directory, "roots"))).toEqual([authority.root]);
 });
 

@@ -1,0 +1,28 @@
+// Finds certificate files. Reading them is left to pem.ts, so that Envoy's start does not wait for node:crypto.
+import { statSync } from "node:fs";
+
+const SYSTEM_BUNDLES = [
+  "/etc/ssl/certs/ca-certificates.crt",
+  "/etc/pki/tls/certs/ca-bundle.crt",
+  "/etc/ssl/ca-bundle.pem",
+  "/etc/pki/tls/cacert.pem",
+  "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+  "/etc/ssl/cert.pem",
+  "/usr/local/etc/ssl/cert.pem",
+  "/etc/ssl/certs/ca-certificates",
+];
+
+/** Whether there is a regular file with something in it. */
+export function hasContent(path: string): boolean {
+  try {
+    const stats = statSync(path);
+    return stats.isFile() && stats.size > 0;
+  } catch {
+    return false;
+  }
+}
+
+/** The operating system's roots. Node's own list lacks whatever the administrator has added. */
+export function systemBundlePath(): string | undefined {
+  return SYSTEM_BUNDLES.find(hasContent);
+}
