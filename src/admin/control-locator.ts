@@ -15,7 +15,7 @@ export interface Locator {
   readonly stateDirectory: string | undefined;
 }
 
-export const LOCATOR_FORMAT: StateFormat = { kind: "locator", version: 1 };
+const LOCATOR_FORMAT: StateFormat = { kind: "locator", version: 1 };
 
 export function locatorPath(configPath: string): string {
   return join(privateDirectory(configPath), "locator");

@@ -51,6 +51,8 @@ export class RevisionStore implements SnapshotStore, HistoryOwner {
   private hasSaved = false;
   /** Why there is no current config, if there should have been one. */
   private problem: string | undefined;
+  /** The current config was found too old or incomplete, so Envoy has started without it. */
+  private isRefused = false;
   private lastWarning: string | undefined;
 
   constructor(config: StateConfig, { archive, directory, snapshot, overlay, problem }: Restored, links: Links) {
@@ -76,6 +78,7 @@ export class RevisionStore implements SnapshotStore, HistoryOwner {
     const { overlay } = this.current;
     const snapshot = this.current.snapshot && withSecrets(this.current.snapshot, secretsOf([overlay]));
     const problem = (snapshot ?? overlay) ? (mismatch ?? this.flawOf([snapshot, overlay])) : this.problem;
+    if (!mismatch) this.isRefused = problem !== undefined;
     if (problem === undefined) return { snapshot, overlay, confirmedAtMs: manifest.confirmedAtMs, pin };
     const refusal = `the saved config is not used: ${problem}`;
     // Envoy asks again at each reconnect, when only the age in the sentence has changed.
@@ -99,6 +102,8 @@ export class RevisionStore implements SnapshotStore, HistoryOwner {
   }
 
   saveOverlay(overlay: Snapshot, rejections: readonly Rejection[]): void {
+    // The overlay's confirmation would otherwise count for the snapshot below it too.
+    if (this.isRefused) this.dropCurrent();
     const { current } = this;
     const snapshot = current.snapshot && !keyMismatch(current.snapshot.key, overlay.key) ? current.snapshot : undefined;
     const isChurn = rejections.length === current.rejections.length && differsOnlyInEndpoints(current.overlay, overlay);
@@ -113,8 +118,7 @@ export class RevisionStore implements SnapshotStore, HistoryOwner {
 
   setAside(reason: string): void {
     this.problem = `it was set aside (${reason})`;
-    this.current = { rejections: [] };
-    this.archivist.enter(this.current);
+    this.dropCurrent();
     void this.saver?.policyChanged();
   }
 
@@ -179,11 +183,19 @@ export class RevisionStore implements SnapshotStore, HistoryOwner {
     await Promise.all([this.saver?.scheduler.stop(), this.links.events.stop()]);
   }
 
+  private dropCurrent(): void {
+    this.current = { rejections: [] };
+    this.archivist.enter(this.current);
+  }
+
   private save(current: Current, atMs: number, isChurn: boolean): void {
     const { manifest } = this.archive;
     manifest.confirmedAtMs = atMs;
     if (manifest.pin && manifest.pin.untilMs <= atMs) delete manifest.pin;
-    [this.current, this.hasSaved, this.problem, this.lastWarning] = [current, true, undefined, undefined];
+    this.current = current;
+    this.hasSaved = true;
+    this.isRefused = false;
+    this.problem = this.lastWarning = undefined;
     if (isChurn && this.saver) {
       this.archivist.postpone(current);
       this.saver.soon();

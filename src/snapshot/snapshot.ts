@@ -1,10 +1,10 @@
 import type { Variant } from "../wire/discovery.ts";
 
-/** Immutable. The store tells what changed by object identity, never by comparing bytes. */
+/** Immutable. A resource that did not change keeps its object, which spares the store a comparison of bytes. */
 export interface StoredResource {
   /** Empty for all of istiod's types but workloads. */
   readonly version: string;
-  /** The encoded resource, without its `Any` or `Resource` wrapper. */
+  /** The encoded resource, without its `Any` or `Resource` wrapper. Reading it may unpack it: see shelf.ts. */
   readonly body: Uint8Array;
 }
 

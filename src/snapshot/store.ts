@@ -29,7 +29,7 @@ export interface GuardBase {
 
 /**
  * What the ADS proxy keeps. Nothing here throws or rejects, and no save makes its caller wait: a failure is
- * counted and logged, and what is on disk is then deleted so that a looser policy cannot come back.
+ * counted and logged, and what is on disk is then withdrawn so that a looser policy cannot come back.
  */
 export interface SnapshotStore {
   /** The newest state, from memory or else from disk, if it suits the key and is young enough. */

@@ -11,7 +11,7 @@ export interface StateFormat {
 }
 
 export type StateFileReading =
-  | { readonly outcome: "read"; readonly payload: Buffer; readonly version: number }
+  | { readonly outcome: "read"; readonly payload: Buffer }
   | { readonly outcome: "absent" }
   /** A later release wrote it. Leave it untouched, so that rolling forward finds it. */
   | { readonly outcome: "newer"; readonly reason: string }
@@ -52,7 +52,7 @@ export async function decodeStateFile(format: StateFormat, bytes: Buffer): Promi
   }
   const payload = bytes.subarray(header[0].length);
   if ((await checksum([payload])) !== header[3]) return { outcome: "damaged", reason: "its checksum does not match" };
-  return { outcome: "read", payload, version };
+  return { outcome: "read", payload };
 }
 
 export async function writeStateFile(path: string, format: StateFormat, payload: Uint8Array): Promise<void> {

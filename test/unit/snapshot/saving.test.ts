@@ -161,6 +161,19 @@ test("age counts from the last confirmation, which outlives a restart", async (t
   expect((await patient.store.load(KEY)).snapshot).toBeDefined();
 });
 
+test("an overlay does not bring back a snapshot that was refused for its age", async (t) => {
+  const first = await openTestStore(t);
+  await first.accept(BASIC);
+  const second = await first.restart();
+  second.clock.advance(25 * HOUR_MS);
+  expect((await second.store.load(KEY)).refusal).toContain("expired");
+
+  const overlay = await second.overlay({ ...BASIC, [LDS]: { in: "deny" } }, [REJECTION]);
+  for (const { store } of [second, await second.restart()]) {
+    expect(await store.load(KEY)).toEqual({ snapshot: undefined, overlay, confirmedAtMs: overlay.takenAtMs });
+  }
+});
+
 test("another proxy is told what differs, and takes the state over only by saving", async (t) => {
   const first = await openTestStore(t);
   await first.accept(BASIC);
