@@ -133,7 +133,8 @@ export class Archive {
     for (const typeUrl of before?.keys() ?? []) {
       if (!after.has(typeUrl) && !CHURNING_TYPES.has(typeUrl)) this.changeSinceRevision = Change.real;
     }
-    const record = { takenAtMs: snapshot.takenAtMs, controlPlane: snapshot.controlPlane, types, files: snapshot.files };
+    const { takenAtMs, controlPlane, files, acceptedTypes } = snapshot;
+    const record = { takenAtMs, controlPlane, types, files, acceptedTypes };
     this.latest = { snapshot, record };
     return record;
   }

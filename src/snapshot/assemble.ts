@@ -30,8 +30,8 @@ export async function assemble(key: SnapshotKey, record: SnapshotRecord, readPar
   }
   const secretNames = [...(types.get(SDS)?.resources.keys() ?? [])];
   types.delete(SDS);
-  const { takenAtMs, controlPlane, files } = record;
-  return { key, takenAtMs, controlPlane, types, secretNames, files };
+  const { takenAtMs, controlPlane, files, acceptedTypes } = record;
+  return { key, takenAtMs, controlPlane, types, secretNames, files, acceptedTypes };
 }
 
 /** A revision as it should be served again: with the last endpoints that were known for it. */

@@ -20,6 +20,8 @@ export interface SnapshotRecord {
   /** By short name, such as `CDS`. `SDS` has the names of secrets, with empty bodies. */
   readonly types: Readonly<Record<string, TypeRecord>>;
   readonly files: readonly string[];
+  /** Type URLs. */
+  readonly acceptedTypes?: readonly string[];
 }
 
 export interface RevisionRecord extends SnapshotRecord {

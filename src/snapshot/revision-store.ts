@@ -33,6 +33,7 @@ interface Links {
 
 function differsOnlyInEndpoints(before: Snapshot | undefined, after: Snapshot): boolean {
   if (before?.types.size !== after.types.size || keyMismatch(before.key, after.key)) return false;
+  if (String(before.acceptedTypes) !== String(after.acceptedTypes)) return false;
   return [...after.types].every(([typeUrl, { resources }]) => {
     return typeUrl === EDS || typeUrl === WDS || before.types.get(typeUrl)?.resources === resources;
   });

@@ -31,6 +31,8 @@ export interface Snapshot {
   readonly secretNames: readonly string[];
   /** Local files that its extension configs name. */
   readonly files: readonly string[];
+  /** Of an overlay: the types that Envoy accepted just as they are here, so a replay need not send the snapshot's. */
+  readonly acceptedTypes?: readonly string[];
 }
 
 export interface Rejection {

@@ -7,6 +7,7 @@ import { CDS, EDS, LDS, NDS, RDS, SDS } from "../../../src/wire/type-urls.ts";
 import { compareResourcesByContent } from "../../support/resource-equality.ts";
 import { contentOf, fileSizes, KEY, many, openTestStore } from "../../support/store.ts";
 import { writeFiles } from "../../support/temporary.ts";
+import { until } from "../../support/until.ts";
 
 compareResourcesByContent();
 
@@ -41,6 +42,14 @@ test("what a restart reads is kept compressed, and the overlay still shares it w
     await packShelves();
     expect(resourceOf(restored, LDS, "in").body.buffer).not.toBe(buffer);
   }
+});
+
+test("the types that Envoy accepted of an overlay are saved at once, even if nothing else changed", async (t) => {
+  const first = await openTestStore(t);
+  await first.accept(BASIC);
+  await first.overlay({ [LDS]: { in: "deny" } }, [REJECTION]);
+  first.store.saveOverlay(first.next({}, { acceptedTypes: [LDS] }), [REJECTION]);
+  await until(async () => expect((await (await first.restart()).store.load(KEY)).overlay.acceptedTypes).toEqual([LDS]));
 });
 
 test("a snapshot ends the overlay, even one with the same content", async (t) => {
