@@ -2,7 +2,7 @@ import { status } from "@grpc/grpc-js";
 import type { XdsStatus } from "../admin/agent-status.ts";
 import type { Cancel } from "../base/clock.ts";
 import { describeError } from "../base/errors.ts";
-import type { Runtime } from "../base/runtime.ts";
+import type { EventKind, Runtime } from "../base/runtime.ts";
 import { NDS } from "../wire/type-urls.ts";
 import type { AgentResources } from "./agent-resources.ts";
 import type { ClientIdentity } from "./client-identity.ts";
@@ -10,6 +10,7 @@ import { writeRequest } from "./codec/requests.ts";
 import { readResponse, writeResponse } from "./codec/responses.ts";
 import type { Effect, Event } from "./core/events.ts";
 import type { Request } from "./core/messages.ts";
+import type { OutageLog } from "./core/outage-log.ts";
 import { Session } from "./core/session.ts";
 import type { SessionOptions, Time } from "./core/step.ts";
 import type { DownstreamCall } from "./downstream-call.ts";
@@ -18,19 +19,23 @@ import { Preparer } from "./preparer.ts";
 import type { UnknownTypes } from "./unknown-types.ts";
 import { UpstreamCall, type UpstreamContext } from "./upstream-call.ts";
 
+/** Every session of the workload reports these. */
+const ECHOED_EVENTS: readonly EventKind[] = ["unpin", "hold-end", "guard-trip"];
+
 /** What all sessions share. */
 export interface DriverContext extends UpstreamContext {
   readonly links: XdsLinks;
   readonly runtime: Runtime;
   readonly agentResources: AgentResources;
   readonly unknownTypes: UnknownTypes;
+  readonly outageLog: OutageLog;
 }
 
 export interface DriverOptions {
   readonly identity: ClientIdentity;
   /** Absent for a client that is not this agent's workload, which is only relayed. */
   readonly store: SessionStore | undefined;
-  /** Of several clients, one tells the story of an outage. */
+  /** Of several clients, one speaks for all about holds and the guard. */
   readonly isLeading: () => boolean;
   readonly onDisconnected: () => void;
 }
@@ -118,7 +123,7 @@ export class Driver {
   }
 
   private sessionOptions(): SessionOptions {
-    const { config, links, runtime, agentResources } = this.context;
+    const { config, links, runtime, agentResources, outageLog } = this.context;
     const { identity, store } = this.options;
     return {
       key: identity.key,
@@ -128,6 +133,7 @@ export class Driver {
       rewritesExtensions: links.extensions !== undefined,
       // A gRPC client chooses its own clusters.
       guard: store && !identity.proxyless ? config.guard : { ...config.guard, mode: "off" },
+      outageLog: store && outageLog,
       random: runtime.random,
       guardBase: (atMs) => links.store.guardBase(atMs),
       reached: () => this.upstream?.reached ?? false,
@@ -222,7 +228,7 @@ export class Driver {
 
   private log({ level, message, event }: Effect & { kind: "log" }): void {
     const { log, runtime } = this.context;
-    if (event && event !== "replay" && !this.options.isLeading()) return;
+    if (event && ECHOED_EVENTS.includes(event) && !this.options.isLeading()) return;
     log[level](message);
     if (event) runtime.recordEvent(event, message);
   }

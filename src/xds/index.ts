@@ -9,6 +9,7 @@ import { addMethod, serveOn } from "../wire/grpc-server.ts";
 import { AgentResources } from "./agent-resources.ts";
 import { Clients } from "./clients.ts";
 import { createControls } from "./controls.ts";
+import { OutageLog } from "./core/outage-log.ts";
 import { DownstreamCall } from "./downstream-call.ts";
 import type { DriverContext } from "./driver.ts";
 import type { XdsLinks } from "./links.ts";
@@ -41,6 +42,7 @@ export async function startXdsProxy(config: XdsConfig, links: XdsLinks, runtime:
     metrics: declareXdsMetrics(runtime.metrics, () => clients.status()),
     agentResources: new AgentResources(links, config.wantsTrustBundle, log),
     unknownTypes: new UnknownTypes(log),
+    outageLog: new OutageLog(),
   };
   const clients: Clients = new Clients(context);
   links.extensions?.onRecovered(() => clients.broadcast({ kind: "wasmRecovered" }));

@@ -28,7 +28,7 @@ export class Link {
 
   constructor(parts: UpstreamParts) {
     this.parts = parts;
-    this.outage = new Outage(parts.step);
+    this.outage = new Outage(parts.step, parts.options.outageLog);
     this.backoff = new Backoff(parts.options.random);
   }
 

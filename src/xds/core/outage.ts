@@ -1,21 +1,8 @@
-import { formatDuration } from "../../base/duration.ts";
 import type { Failure } from "../../wire/failure.ts";
-import type { FailureCause } from "../../wire/link.ts";
+import type { OutageLog } from "./outage-log.ts";
 import type { Step } from "./step.ts";
 
-const REMEDIES: Readonly<Record<FailureCause, string>> = {
-  dns: "Check the discovery address and the cluster's DNS.",
-  refused: "Check that the control plane is running.",
-  timeout: "Check the network and its policies between this workload and the control plane.",
-  tls: "Check that the root certificate is this mesh's, and that ISTIOD_SAN names the control plane.",
-  unauthenticated: "Check the token or client certificate, and ISTIO_META_CLUSTER_ID.",
-  "permission-denied": "Check that the token's namespace and service account are this workload's.",
-  overloaded: "It is limiting new streams, so retries are slowed down.",
-  silent: "Check the control plane's load, and any proxy in between.",
-  closed: "Check the control plane's log.",
-};
-
-/** Why there is no live stream. It logs the start of an outage, each new cause and the end, and never a retry. */
+/** Why one session has no live stream, and whether that amounts to an outage. */
 export class Outage {
   failure: Failure | undefined;
   /** The address that `failure` is about. */
@@ -23,16 +10,14 @@ export class Outage {
   sinceMs: number | undefined;
   /** The control plane has said that this workload may not have config, and has not taken that back. */
   denied = false;
-  /** The last cause that was logged for each address. Empty unless an outage has been announced. */
-  private readonly announced = new Map<string, FailureCause>();
-  private announcedSinceMs = 0;
   /** Streams in a row that ended soon after their first response, with no failed dial between them. */
   private shortStreams = 0;
-  private lastConnected: string | undefined;
   private readonly step: Step;
+  private readonly log: OutageLog | undefined;
 
-  constructor(step: Step) {
+  constructor(step: Step, log: OutageLog | undefined) {
     this.step = step;
+    this.log = log;
   }
 
   dialFailed(address: string, failure: Failure): void {
@@ -57,38 +42,25 @@ export class Outage {
   connected(address: string): void {
     this.failure = this.address = this.sinceMs = undefined;
     this.denied = false;
-    if (this.announced.size === 0 && address !== this.lastConnected) this.step.log("info", `connected to ${address}`);
-    this.lastConnected = address;
+    this.log?.connected(this.step, address);
     // After a run of short streams, one more response is no sign that it is over.
-    if (this.shortStreams === 0) this.end(address);
+    if (this.shortStreams === 0) this.log?.end(this.step, address);
   }
 
+  /** A stream that was never in trouble does not end the outage of another client. */
   provedHealthy(address: string): void {
+    if (this.shortStreams > 0) this.log?.end(this.step, address);
     this.shortStreams = 0;
-    this.end(address);
   }
 
   private note(address: string, failure: Failure): void {
     this.failure = failure;
     this.address = address;
-    this.sinceMs ??= this.step.nowMs;
+    this.sinceMs ??= this.log?.sinceMs ?? this.step.nowMs;
     this.denied ||= failure.cause === "permission-denied";
   }
 
-  private announce(address: string, { cause, detail }: Failure): void {
-    if (this.announced.get(address) === cause) return;
-    const starts = this.announced.size === 0;
-    if (starts) this.announcedSinceMs = this.sinceMs ?? this.step.nowMs;
-    this.announced.set(address, cause);
-    const what = starts ? "outage began: no config from" : "outage continues: no config from";
-    const message = `${what} ${address} (${cause}: ${detail}). ${REMEDIES[cause]}`;
-    this.step.log("warn", message, starts ? "outage-start" : undefined);
-  }
-
-  private end(address: string): void {
-    if (this.announced.size === 0) return;
-    this.announced.clear();
-    const lasted = formatDuration(this.step.nowMs - this.announcedSinceMs);
-    this.step.log("info", `outage ended after ${lasted}: connected to ${address}`, "outage-end");
+  private announce(address: string, failure: Failure): void {
+    this.log?.announce(this.step, address, failure, this.sinceMs ?? this.step.nowMs);
   }
 }

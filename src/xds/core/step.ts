@@ -2,6 +2,7 @@ import type { EventKind } from "../../base/runtime.ts";
 import type { SnapshotKey } from "../../snapshot/snapshot.ts";
 import type { GuardBase } from "../../snapshot/store.ts";
 import type { Counter, Effect } from "./events.ts";
+import type { OutageLog } from "./outage-log.ts";
 
 export interface SessionOptions {
   readonly key: SnapshotKey;
@@ -13,6 +14,8 @@ export interface SessionOptions {
   readonly agentTypes: readonly string[];
   readonly rewritesExtensions: boolean;
   readonly guard: { readonly mode: "off" | "report" | "hold"; readonly holdMs: number };
+  /** Absent for a client that is not this agent's workload. */
+  readonly outageLog?: OutageLog;
   // The three things that the core may look up. None of them waits or changes anything.
   readonly random: () => number;
   readonly guardBase: (atMs: number) => GuardBase | undefined;

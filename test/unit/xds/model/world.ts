@@ -1,3 +1,4 @@
+import { OutageLog } from "../../../../src/xds/core/outage-log.ts";
 import { Session } from "../../../../src/xds/core/session.ts";
 import { Connection } from "./connection.ts";
 import { ModelEnvoy } from "./envoy.ts";
@@ -76,6 +77,7 @@ export class World {
       agentTypes: [],
       rewritesExtensions: false,
       guard: { mode: "report", holdMs: 900_000 },
+      outageLog: new OutageLog(),
       random: this.random,
       guardBase: (atMs) => this.store.guardBase(atMs),
       reached: () => this.connection?.reached ?? false,
