@@ -11,7 +11,6 @@ const KEY_METADATA = [
   "CLUSTER_ID",
   "MESH_ID",
   "NETWORK",
-  "INSTANCE_IPS",
   "INTERCEPTION_MODE",
   "ISTIO_VERSION",
 ];
@@ -47,6 +46,9 @@ export function identifyClient(variant: Variant, request: Request, discoveryAddr
     // The gRPC clients of one Pod share a snapshot, whatever their language.
     client: proxyless ? "gRPC" : `Envoy ${describeBuild(node.userAgentBuildVersion)}`.trim(),
     ...Object.fromEntries(KEY_METADATA.map((name) => [name, asText(metadata[name])])),
+    // istiod knows a workload by its first address. The others, such as a Docker bridge's or a temporary IPv6 one,
+    // change when a VM reboots, and at worst the saved config then does not serve them.
+    INSTANCE_IPS: asText(metadata.INSTANCE_IPS).replace(/,.*/, ""),
   };
   return { nodeId: node.id, proxyless, key };
 }

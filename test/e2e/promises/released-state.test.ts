@@ -35,7 +35,8 @@ async function bringUpToDate(sidecar, controlPlane) {
   const [, revision, version] = /(\w+)\/([\d.]+)/.exec(await succeed([process.env.HOLDFAST_ENVOY, "--version"]));
   const client = `Envoy ${version}/${revision}`;
   const { INSTANCE_IPS, ISTIO_VERSION } = JSON.parse((await sidecar.cli("bootstrap")).stdout).node.metadata;
-  Object.assign(manifest.key, { "discovery address": controlPlane.address, client, INSTANCE_IPS, ISTIO_VERSION });
+  Object.assign(manifest.key, { "discovery address": controlPlane.address, client, ISTIO_VERSION });
+  manifest.key.INSTANCE_IPS = INSTANCE_IPS.split(",")[0];
   const ageMs = Date.now() - manifest.confirmedAtMs;
   manifest.confirmedAtMs += ageMs;
   manifest.pin.sinceMs += ageMs;

@@ -12,11 +12,11 @@ import { VARIANTS } from "./model/world.ts";
 
 const REVIEWS = cluster("reviews");
 
-async function savedMesh(t, variant) {
+async function savedMesh(t, variant, node = NODE) {
   const controlPlane = await startControlPlane(t);
   controlPlane.put(REVIEWS);
   const proxy = await startProxy(t, controlPlane);
-  const client = proxy.connect(variant);
+  const client = proxy.connect(variant, node);
   await client.boot();
   await proxy.saved();
   return { controlPlane, proxy, client };
@@ -99,6 +99,15 @@ describe.for(VARIANTS)("%s", (variant) => {
     });
   });
 
+  test("saved config is served to a host whose further addresses have changed", async (t) => {
+    const withAddresses = (INSTANCE_IPS) => ({ ...NODE, metadata: jsonToStruct({ INSTANCE_IPS }) });
+    const { controlPlane, proxy } = await savedMesh(t, variant, withAddresses("10.0.0.1,172.17.0.1,2001:db8::a"));
+    await controlPlane.goDown();
+    const rebooted = proxy.connect(variant, withAddresses("10.0.0.1,2001:db8::b"));
+    rebooted.ask(CDS);
+    expect((await rebooted.next(CDS)).bodies).toEqual([REVIEWS.body]);
+  });
+
   test("a full disk does not stop forwarding", async (t) => {
     const full = vi.spyOn(StateDirectory.prototype, "writePart").mockRejectedValue(new Error("ENOSPC"));
     t.onTestFinished(() => full.mockRestore());
@@ -143,6 +152,8 @@ describe.for(VARIANTS)("%s", (variant) => {
       client.call.pause();
       const big = megabyte("big");
       for (let count = 0; count < 100; count++) controlPlane.streams[0].send(CDS, [big]);
+      // Until its library's buffer is full, the client is only slow, and the agent would rightly dial again.
+      await until(() => expect(client.call.readableLength).toBeGreaterThanOrEqual(client.call.readableHighWaterMark));
       await until(() => {
         proxy.clock.advance(20_000);
         expect(proxy.log()).toContain("the client has not kept up for 1m");
