@@ -32,6 +32,16 @@ function exempts(entry: string, { host, port }: HostPort): boolean {
   return domain.startsWith(".") ? host.endsWith(domain) : host === domain || host.endsWith(`.${domain}`);
 }
 
+function decodeUser({ username, password }: URL): string {
+  try {
+    return decodeURIComponent(`${username}:${password}`);
+  } catch {
+    throw new AgentError("BAD_PROXY", "the user or password in HTTPS_PROXY is not URL-encoded", {
+      remedy: "Write each % in it as %25.",
+    });
+  }
+}
+
 function parseProxy(text: string): HttpProxy {
   const withScheme = text.includes("://") ? text : `http://${text}`;
   if (!withScheme.startsWith("http://") || !URL.canParse(withScheme)) {
@@ -40,10 +50,9 @@ function parseProxy(text: string): HttpProxy {
       remedy: "Write it as http://[user:password@]host:port, or list the control plane in NO_PROXY.",
     });
   }
-  const { hostname, port, username, password } = new URL(withScheme);
-  const user = `${decodeURIComponent(username)}:${decodeURIComponent(password)}`;
-  const authorization = username ? `Basic ${Buffer.from(user).toString("base64")}` : undefined;
-  return { address: `${hostname}:${port || 80}`, authorization };
+  const url = new URL(withScheme);
+  const authorization = url.username ? `Basic ${Buffer.from(decodeUser(url)).toString("base64")}` : undefined;
+  return { address: `${url.hostname}:${url.port || 80}`, authorization };
 }
 
 /** The proxy that Go's gRPC would use for the address. As there, loopback is always dialled directly. */

@@ -12,6 +12,8 @@ const LARGEST_MESSAGE_BYTES = 2 ** 31 - 1;
 const SHORTEST_KEEPALIVE_MS = 10_000;
 /** And takes a timeout of 0 to mean this. */
 const GO_KEEPALIVE_TIMEOUT_MS = 20_000;
+/** grpc-js hands both to a timer, and Node fires a longer one at once. */
+const LONGEST_KEEPALIVE_MS = 2 ** 31 - 1;
 
 export const xdsSettings = {
   guard: oneOf("report", "hold", "off")(
@@ -110,6 +112,15 @@ function readMaxResponseBytes({ env, problems }: ConfigContext): number {
   return Math.min(size, LARGEST_MESSAGE_BYTES);
 }
 
+function readKeepalive({ env }: ConfigContext): XdsConfig["keepalive"] {
+  const intervalMs = Math.max(SHORTEST_KEEPALIVE_MS, env.get(xdsSettings.keepaliveInterval));
+  const timeoutMs = env.get(xdsSettings.keepaliveTimeout) || GO_KEEPALIVE_TIMEOUT_MS;
+  return {
+    intervalMs: Math.min(intervalMs, LONGEST_KEEPALIVE_MS),
+    timeoutMs: Math.min(timeoutMs, LONGEST_KEEPALIVE_MS),
+  };
+}
+
 export function readXdsConfig(context: ConfigContext): XdsConfig {
   const { env, proxyConfig, workload } = context;
   const addresses = readAddresses(context);
@@ -123,10 +134,7 @@ export function readXdsConfig(context: ConfigContext): XdsConfig {
     maxResponseBytes: readMaxResponseBytes(context),
     maxRequestBytes: env.get(xdsSettings.maxRequestSize),
     maxStreams: Math.min(env.get(xdsSettings.maxStreams) || Infinity, LARGEST_MESSAGE_BYTES),
-    keepalive: {
-      intervalMs: Math.max(SHORTEST_KEEPALIVE_MS, env.get(xdsSettings.keepaliveInterval)),
-      timeoutMs: env.get(xdsSettings.keepaliveTimeout) || GO_KEEPALIVE_TIMEOUT_MS,
-    },
+    keepalive: readKeepalive(context),
     proxyVariables: readProxyVariables(context, addresses),
   };
 }

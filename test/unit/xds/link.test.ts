@@ -136,6 +136,12 @@ describe("HTTPS_PROXY", () => {
     expect(proxyFor(address, { HTTPS_PROXY: "proxy.example:3128", NO_PROXY }) !== undefined).toBe(isUsed);
   });
 
+  test("with a bare % in its password is refused with the remedy, and without the password", () => {
+    const parse = () => proxyFor("istiod.example:15012", { HTTPS_PROXY: "http://user:100%sure@proxy.example:3128" });
+    expect(parse).toThrow(expect.objectContaining({ remedy: expect.stringContaining("%25") }));
+    expect(parse).not.toThrow("sure");
+  });
+
   test("carries the stream in a tunnel, and is sent its password", async (t) => {
     const controlPlane = await startControlPlane(t);
     const tunnels = [];
