@@ -6,7 +6,7 @@ import { pick } from "./messages.ts";
 import type { Offer } from "./offer.ts";
 import type { Parts } from "./parts.ts";
 import type { Rejections } from "./rejections.ts";
-import { AWAITED_NAMED_TYPES, CACHED_TYPES } from "./resource-types.ts";
+import { AWAITED_NAMED_TYPES, CACHED_TYPES, SERVING_TYPES } from "./resource-types.ts";
 import type { Saved } from "./saved.ts";
 import type { SessionOptions } from "./step.ts";
 
@@ -74,6 +74,18 @@ export class Capture {
     ];
     const secretNames = [...(types.get(SDS)?.resources.keys() ?? [])];
     return { key: this.options.key, takenAtMs, controlPlane, types, secretNames, files: [...new Set(files)] };
+  }
+
+  /** The types of an overlay that are known to hold nothing that Envoy rejects. */
+  acceptedTypes(types: Types): string[] {
+    const { judgedTypes, ledger } = this.client;
+    if (this.options.proxyless) return [];
+    return SERVING_TYPES.filter((typeUrl) => {
+      const isJudged = judgedTypes.has(typeUrl) && !ledger.awaitsAny([typeUrl]);
+      const offered = this.offer.find(typeUrl);
+      const wasSent = types.has(typeUrl) && offered?.stale.size === 0 && !offered.withheld;
+      return isJudged && wasSent && !this.rejections.stands(typeUrl);
+    });
   }
 
   /** An Envoy that outlived the last agent has names that this one has yet to be sent. */

@@ -32,7 +32,7 @@ export class Checkpointer {
   private unsavedPolicySinceMs = Infinity;
   private confirmAtMs = Infinity;
   private controlPlane = "";
-  private savedRejections = "";
+  private savedVerdicts = "";
   private readonly capture: Capture;
   private readonly parts: Parts;
 
@@ -129,13 +129,14 @@ export class Checkpointer {
 
   private save(types: Types, asOverlay: boolean): Snapshot {
     const { step, saved, rejections } = this.parts;
-    const snapshot = this.capture.toSnapshot(types, this.controlPlane, step.wallMs);
+    const acceptedTypes = asOverlay ? this.capture.acceptedTypes(types) : undefined;
+    const snapshot = { ...this.capture.toSnapshot(types, this.controlPlane, step.wallMs), acceptedTypes };
     const standing = rejections.ofLatestResponses();
-    const rejectionsKey = JSON.stringify(standing);
+    const verdicts = JSON.stringify([standing, acceptedTypes]);
     const isRepeat = asOverlay ? sameTypes(saved.overlay, types) : !saved.overlay && sameTypes(saved.snapshot, types);
     this.forgetPolicy();
-    if (isRepeat && rejectionsKey === this.savedRejections) return snapshot;
-    this.savedRejections = rejectionsKey;
+    if (isRepeat && verdicts === this.savedVerdicts) return snapshot;
+    this.savedVerdicts = verdicts;
     const confirmedAtMs = step.wallMs;
     saved.replace(
       asOverlay ? { snapshot: saved.snapshot, overlay: snapshot, confirmedAtMs } : { snapshot, confirmedAtMs },

@@ -14,6 +14,8 @@ export class Offered {
   readonly uncacheable = new Set<string>();
   /** Whether the current upstream stream has sent anything of this type. */
   answered = false;
+  /** Whether a hold has kept any of that from the client. */
+  withheld = false;
   private bodies = new Map<string, StoredResource>();
   private version = "";
   /** Shares `bodies`, which the next change therefore copies first. */
@@ -28,7 +30,7 @@ export class Offered {
   }
 
   beginStream(): void {
-    this.answered = false;
+    this.answered = this.withheld = false;
     for (const name of this.bodies.keys()) this.stale.add(name);
   }
 

@@ -39,6 +39,10 @@ export class Rejections {
     return [...this.standing].map(([type, message]) => ({ type, message }));
   }
 
+  stands(typeUrl: string): boolean {
+    return this.standing.has(typeUrl);
+  }
+
   /** For history, which must not blame a later push, perhaps the fix, for an earlier NACK. */
   ofLatestResponses(): Rejection[] {
     return this.list().filter(({ type }) => this.onThisStream.has(type) && this.justRejected.has(type));

@@ -98,7 +98,11 @@ export class Relay {
     const undo = recorder.live(response);
     if (typeUrl === CDS && (isFirst || undo.size > 0)) this.reviewClusters(undo, isFirst);
     checkpointer.arrived(typeUrl);
-    if (holds.withholds(stream, response, receipt)) return;
+    if (holds.withholds(stream, response, receipt)) {
+      const offered = offer.find(typeUrl);
+      if (offered) offered.withheld = true;
+      return;
+    }
     client.send(response, { origin: "live", receipt, undo: CONFIG_TYPES.includes(typeUrl) ? undefined : undo });
     replay.liveResponseSent();
   }

@@ -16,6 +16,9 @@ export const CONFIG_TYPES: readonly string[] = [CDS, LDS, RDS, ECDS];
 /** These carry authorization policy. */
 export const POLICY_TYPES: readonly string[] = [LDS, ECDS];
 
+/** The last that Envoy waits for before it takes traffic, which may then meet the first response of one of these. */
+export const SERVING_TYPES: readonly string[] = [LDS, RDS, ECDS];
+
 /** Envoy waits for ever for each name of these that it asks for. */
 export const AWAITED_NAMED_TYPES: readonly string[] = [EDS, RDS, ECDS];
 

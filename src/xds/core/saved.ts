@@ -27,6 +27,8 @@ export class Saved implements Source {
   }
 
   layers(typeUrl: string, names: ReadonlySet<string> | undefined): Layer[] {
+    const accepted = this.overlay?.acceptedTypes?.includes(typeUrl) ? this.latest(typeUrl) : undefined;
+    if (accepted) return [this.alone(accepted, typeUrl, names)];
     const layers: Layer[] = [];
     for (const origin of ["snapshot", "overlay"] as const) {
       const set = this[origin]?.types.get(typeUrl);
@@ -36,8 +38,18 @@ export class Saved implements Source {
       const resources = names
         ? pick(names, (name) => (isGone(name) ? undefined : set.resources.get(name)))
         : set.resources;
-      layers.push({ origin, version: set.version, resources });
+      layers.push({ origin, version: set.version, resources, mayBeRejected: origin === "overlay" });
     }
     return layers;
+  }
+
+  /**
+   * Envoy could start serving on the snapshot's looser policy before it read the overlay's, so a type that needs no
+   * fallback is sent once. A listener that does fall back may still name a route that only the snapshot has.
+   */
+  private alone({ version, resources }: ResourceSet, typeUrl: string, names: ReadonlySet<string> | undefined): Layer {
+    if (!names) return { origin: "overlay", version, resources };
+    const earlier = this.snapshot?.types.get(typeUrl)?.resources;
+    return { origin: "overlay", version, resources: pick(names, (name) => resources.get(name) ?? earlier?.get(name)) };
   }
 }

@@ -14,6 +14,7 @@ export interface Layer {
   readonly resources: Resources;
   /** It adds to what a Delta client holds, and removes nothing. */
   readonly additive?: boolean;
+  readonly mayBeRejected?: boolean;
 }
 
 /** Where the agent's own responses come from. */
@@ -123,7 +124,7 @@ export class Sender {
       const resources = differences(layer.resources, below);
       // Envoy stops at the first bad resource of a response, and an overlay's may be bad. Sent apart, one bad
       // route cannot keep out a stricter one.
-      const apart = layer.origin === "overlay" && typeUrl !== EDS;
+      const apart = layer.mayBeRejected && typeUrl !== EDS;
       for (const part of apart ? [...resources].map((entry) => new Map([entry])) : [resources]) {
         if (part.size > 0) this.send(typeUrl, { ...layer, resources: part }, false, []);
       }

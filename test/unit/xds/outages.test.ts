@@ -175,6 +175,23 @@ describe.for(VARIANTS)("%s", (variant) => {
     expect(world.envoy.dump().listeners.inbound).toBe(2);
   });
 
+  describe("while a cluster stands rejected, a new Envoy never serves the snapshot's looser", () => {
+    test.for([
+      ["listener", listener("inbound", { revision: 2 }), LDS],
+      ["route", route("reviews", [], { revision: 2 }), RDS],
+    ])("%s", ([, stricter, type]) => {
+      const world = bootedWorld(variant);
+      world.istiod.put(cluster("broken", { bad: "late" }), stricter);
+      world.run(SETTLE_MS);
+      world.setControlPlane("down");
+      world.restartContainer();
+      expect(world.run(SETTLE_MS, () => world.ready)).toBe(true);
+      // Envoy may start its workers on the first of these.
+      const sent = savedResponses(world).filter(({ response }) => response.typeUrl === type);
+      expect(sent.map(({ response }) => revisionsOf(response.resources)[stricter.name])).toEqual([2]);
+    });
+  });
+
   test("policy that Envoy is given at the end of a pin is saved, though the control plane then goes", () => {
     const world = bootedWorld(variant);
     world.pin(1);

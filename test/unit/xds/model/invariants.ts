@@ -46,6 +46,7 @@ export class Invariants {
       if (effect.kind === "dial") assert(!hasStream, "One source: a dial while there is another stream");
       if (effect.kind === "send") this.#checkRequest(effect.request);
       if (effect.kind === "saveSnapshot") this.#checkSnapshot(effect.snapshot, held);
+      if (effect.kind === "saveOverlay") this.#checkOverlay(effect.overlay);
       if (effect.kind !== "respond") continue;
       if (effect.response.typeUrl === LDS) this.#agentSentPolicy = true;
       if (effect.response === event.response) {
@@ -147,6 +148,13 @@ export class Invariants {
       istiod.history.findLast(isSame),
       "Checkpoints: the control plane never had the snapshot's config as a whole",
     );
+  }
+
+  #checkOverlay({ types, acceptedTypes }) {
+    if (!this.world.envoy) return;
+    const accepted = acceptedTypes.filter((type) => MODEL_TYPES.includes(type));
+    const resources = accepted.flatMap((type) => [...types.get(type).resources.values()]);
+    assert(!resources.some(({ body }) => decode(body).bad), "A NACK freezes: what Envoy rejects has no fallback");
   }
 
   /** The revision of the listener `inbound` stands for authorization policy, which only ever gets stricter. */
