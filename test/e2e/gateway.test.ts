@@ -5,7 +5,7 @@ import { expect, test } from "vitest";
 import { SDS } from "../../src/wire/type-urls.ts";
 import { createAuthority } from "../support/authority.ts";
 import { call, startApp } from "../support/http.ts";
-import { createService, inBothVariants, untilSaved } from "../support/mesh.ts";
+import { createService, inBothVariants } from "../support/mesh.ts";
 import { OVER_ADS, resource, tlsSocket } from "../support/resources.ts";
 import { startControlPlane } from "../support/scripted-control-plane.ts";
 import { createSidecar } from "../support/sidecar.ts";
@@ -70,7 +70,11 @@ inBothVariants((env) => {
     const served = { status: 200, body: "shop", headers: { "x-wasm": "private" } };
     expect(await visit()).toMatchObject(served);
     const rotated = tlsSecret();
-    await untilSaved(gateway, () => controlPlane.put(rotated));
+    const keyLines = [secret, rotated].map(({ key }) => key.split("\n")[1]);
+    const privateFiles = () => contentsOf(join(gateway.directory, "etc/istio/proxy"));
+    controlPlane.put(rotated);
+    const savedSecrets = join(gateway.directory, "etc/istio/proxy/holdfast/gateway-secrets");
+    await until(() => expect(readFileSync(savedSecrets, "latin1")).toContain(keyLines[1]));
 
     registry.open = false;
     await controlPlane.goDown();
@@ -81,10 +85,8 @@ inBothVariants((env) => {
     const reports = [await gateway.cli("history"), await gateway.cli("diff"), await gateway.status()];
     expect(reports).toMatchObject([{ code: 0 }, { code: 0 }, { ready: true }]);
     const exposed = [contentsOf(join(gateway.directory, "var/lib")), gateway.log(), JSON.stringify(reports)].join();
-    const keyLines = [secret, rotated].map(({ key }) => key.split("\n")[1]);
     expect(["PRIVATE KEY", PASSWORD, ...keyLines].filter((text) => exposed.includes(text))).toEqual([]);
     expect(await gateway.admin("/config_dump")).not.toContain(PASSWORD);
-    const privateFiles = () => contentsOf(join(gateway.directory, "etc/istio/proxy"));
     expect(keyLines.map((line) => privateFiles().includes(line))).toEqual([false, true]);
 
     // The Secret is deleted during the outage, and the registry stays down.

@@ -28,7 +28,10 @@ export function untilAnswers(port, body, path = "/") {
   return until(async () => expect(await call(port, path)).toMatchObject({ status: 200, body }));
 }
 
-/** Runs a change, and waits until a restart would find a config that was taken after it and has these fields. */
+/**
+ * Runs a change, and waits until a restart would find a config that was taken after it and has these fields. Every
+ * earlier change must be saved already, or its save could be taken for this one's.
+ */
 export async function untilSaved(sidecar, change, expected = {}) {
   await change();
   const changedAtMs = Date.now();
