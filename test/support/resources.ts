@@ -24,21 +24,29 @@ export function endpoints(name, ...ports) {
   return resource(EDS, { cluster_name: name, endpoints: [{ lb_endpoints }] });
 }
 
-/** `targets` maps path prefixes to cluster names. */
-export function routes(name, targets, fields = {}) {
+function virtualHosts(name, targets) {
   const entries = Object.entries(targets).map(([prefix, target]) => ({
     match: { prefix },
     route: { cluster: target },
   }));
-  return resource(RDS, { name, virtual_hosts: [{ name, domains: ["*"], routes: entries }], ...fields });
+  return [{ name, domains: ["*"], routes: entries }];
 }
 
-/** An HTTP listener on loopback whose route configuration has its name. */
-export function listener(name, port, { httpFilters = [], transportSocket = undefined, routeName = name } = {}) {
+/** `targets` maps path prefixes to cluster names. */
+export function routes(name, targets, fields = {}) {
+  return resource(RDS, { name, virtual_hosts: virtualHosts(name, targets), ...fields });
+}
+
+/** An HTTP listener on loopback whose route configuration has its name. With `targets`, the routes are in the listener. */
+export function listener(name, port, options = {}) {
+  const { httpFilters = [], transportSocket, routeName = name, targets } = options;
+  const routing = targets
+    ? { route_config: { virtual_hosts: virtualHosts(name, targets) } }
+    : { rds: { config_source: OVER_ADS, route_config_name: routeName } };
   const router = { name: "router", typed_config: typed("envoy.extensions.filters.http.router.v3.Router") };
   const manager = typed("envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager", {
     stat_prefix: name,
-    rds: { config_source: OVER_ADS, route_config_name: routeName },
+    ...routing,
     http_filters: [...httpFilters, router],
     forward_client_cert_details: "SANITIZE_SET",
     set_current_client_cert_details: { uri: true },

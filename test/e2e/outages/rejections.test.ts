@@ -11,6 +11,7 @@ import {
   denyFilter,
   endpoints,
   listener,
+  routes,
 } from "../../support/resources.ts";
 import { until } from "../../support/until.ts";
 
@@ -22,6 +23,25 @@ const MISTAKES = {
 };
 
 const DENIED = "403 RBAC: access denied";
+
+const DENY = { httpFilters: [denyFilter("/secret")] };
+const INLINE = { targets: { "/": "reviews" } };
+
+/** Policy in the last response that a starting Envoy waits for, so that it would serve on an older copy at once. */
+const LAST_AWAITED = {
+  "a listener with its routes inline": {
+    loose: (port) => listener("reviews", port, INLINE),
+    strict: (port) => listener("reviews", port, { ...INLINE, ...DENY }),
+    refusal: 403,
+    counter: "listener_manager.lds.update_success",
+  },
+  "a route config": {
+    loose: () => routes("reviews", { "/": "reviews", "/more": "reviews" }),
+    strict: () => routes("reviews", { "/open": "reviews" }),
+    refusal: 404,
+    counter: "http.reviews.rds.reviews.config_reload",
+  },
+};
 
 inBothVariantsAtOnce((env) => {
   test.for(Object.keys(MISTAKES))("a sidecar restarts as it was while its %s is rejected", async (type, t) => {
@@ -78,7 +98,7 @@ inBothVariantsAtOnce((env) => {
       const { controlPlane, sidecar, reviews } = await startMesh(t, { env });
       await untilSaved(sidecar, () => controlPlane.put(badCluster("bad")), { overlay: true });
       await untilRejected(controlPlane, "CDS", "/no/such/root.pem");
-      const denying = listener("reviews", reviews.port, { httpFilters: [denyFilter("/secret")] });
+      const denying = listener("reviews", reviews.port, DENY);
       await untilSaved(sidecar, () => controlPlane.put(denying), { overlay: true });
       await until(async () => expect((await call(reviews.port, "/secret")).status).toBe(403));
 
@@ -92,6 +112,25 @@ inBothVariantsAtOnce((env) => {
       expect(await call(reviews.port, "/secret")).toMatchObject({ status: 403 });
       expect(Object.keys(await traffic.stop()).sort()).toEqual(["0", DENIED]);
       expect(await call(reviews.port, "/open")).toMatchObject({ status: 200 });
+    },
+  );
+
+  test.for(Object.keys(LAST_AWAITED))(
+    "a restart under a rejection never loads the looser copy of %s",
+    async (what, t) => {
+      const { loose, strict, refusal, counter } = LAST_AWAITED[what];
+      const proxyConfig = { proxyStatsMatcher: { inclusionPrefixes: [counter] } };
+      const { controlPlane, sidecar, reviews } = await startMesh(t, { env, proxyConfig });
+      await untilSaved(sidecar, () => controlPlane.put(loose(reviews.port)), { revision: 2 });
+      await untilSaved(sidecar, () => controlPlane.put(badCluster("bad")), { overlay: true });
+      await untilSaved(sidecar, () => controlPlane.put(strict(reviews.port)), { overlay: true });
+
+      await controlPlane.goDown();
+      await sidecar.restart();
+      await sidecar.untilReady();
+      expect(await call(reviews.port, "/secret")).toMatchObject({ status: refusal });
+      // Traffic would seldom hit the moment between two copies. Envoy's count shows it every time.
+      expect(await sidecar.envoyStat(counter)).toBe(1);
     },
   );
 });
