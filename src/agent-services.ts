@@ -62,14 +62,6 @@ export async function startServices(
   };
   const xds = scope.adopt(await startXdsProxy(config.xds, xdsLinks, runtime));
   if (config.envoy) xds.envoyStarted();
-
-  const locator = {
-    configPath: config.configPath,
-    statusAddress: config.status?.localAddress,
-    adminAddress: config.envoy?.admin,
-    stateDirectory: locations.stateDirectory,
-  };
-  scope.adopt(await startControlSocket(locator, { controls: xds, store }, runtime));
   return { runtime, locations, store, identity, dns, wasm, xds };
 }
 
@@ -94,13 +86,21 @@ async function mergeStatus(config: AgentConfig, services: Services, envoy: Envoy
   };
 }
 
+/** What operators, kubelet and Prometheus talk to. */
 export async function startReporting(
   config: AgentConfig,
   services: Services,
   { envoy, quit }: { envoy: Envoy | undefined; quit: () => void },
   scope: Scope,
 ): Promise<void> {
-  const { runtime, dns, xds } = services;
+  const { runtime, locations, store, dns, xds } = services;
+  const locator = {
+    configPath: config.configPath,
+    statusAddress: config.status?.localAddress,
+    adminAddress: config.envoy?.admin,
+    stateDirectory: locations.stateDirectory,
+  };
+  scope.adopt(await startControlSocket(locator, { controls: xds, store }, runtime));
   if (config.status) {
     const links = {
       status: () => mergeStatus(config, services, envoy),

@@ -35,11 +35,11 @@ export async function runAgent(config: AgentConfig, tools: Tools, terminated: Pr
     if (config.envoy && envoyBootstrapPath) {
       envoy = await superviseEnvoy(config.envoy, envoyBootstrapPath, () => services, tools);
     }
+    const quit = new Latch();
+    void terminated.then(() => (envoy ? envoy.terminate() : quit.release()));
     const { startServices, startReporting } = await import("./agent-services.ts");
     services = await startServices(config, { xds, ...externalSds }, tools, scope);
-    const quit = new Latch();
     await startReporting(config, services, { envoy, quit: quit.release }, scope);
-    void terminated.then(() => (envoy ? envoy.terminate() : quit.release()));
     await Promise.race([quit.released, ...(envoy ? [envoy.done] : [])]);
   } finally {
     await envoy?.stop();

@@ -13,8 +13,6 @@ const V8_FLAGS = [
   // The young generation stays at 2 MiB rather than growing to 32, and at that size one thread collects it soonest.
   "--semi-space-growth-factor=1",
   "--no-parallel-scavenge",
-  // Inlining triples the memory that the compiler's threads take and never give back.
-  "--no-turbo-inlining",
   // What is hot during start-up hardly runs again, so the optimizing compiler waits until that is over.
   "--no-opt",
 ];
@@ -27,13 +25,14 @@ const SWEEP_DELAY_MS = 50;
 /** Longer than the wait for a checkpoint, so that one shrinking serves a push and its saving. */
 const QUIET_MS = 700;
 const LONGEST_WAIT_FOR_QUIET_MS = 10_000;
-/** Shrinking costs in proportion to what is alive, so a large heap must have grown by more. */
-const LEAST_GROWTH_BYTES = 4 * 2 ** 20;
-const LEAST_GROWTH_SHARE = 0.25;
+/** Shrinking costs tens of milliseconds, so it is done for a small gain only now and then: ever more rarely, up to this. */
+const LONGEST_REST_MS = 5 * 60_000;
+const SMALL_GAIN_BYTES = 3 * 2 ** 20;
+const LARGE_GAIN_BYTES = 10 * 2 ** 20;
 
-function bytesInUse(): number {
-  const { heapUsed, arrayBuffers } = process.memoryUsage();
-  return heapUsed + arrayBuffers;
+function bytesHeld(): number {
+  const { heapTotal, arrayBuffers } = process.memoryUsage();
+  return heapTotal + arrayBuffers;
 }
 
 function youngCollector(): () => void {
@@ -63,7 +62,9 @@ export class MemoryKeeper implements Service {
   private readonly observer = new PerformanceObserver(() => this.awaitQuiet());
   private collectYoung: (() => void) | undefined;
   private unsweptBytes = 0;
-  private aliveBytes = 0;
+  private shrunkBytes = 0;
+  private restMs = 1000;
+  private restedAtMs = -Infinity;
   private busySinceMs: number | undefined;
   private shrinking = false;
   private cancelSweep: Cancel | undefined;
@@ -110,7 +111,8 @@ export class MemoryKeeper implements Service {
   }
 
   private hasGrown(): boolean {
-    return bytesInUse() - this.aliveBytes > Math.max(LEAST_GROWTH_BYTES, this.aliveBytes * LEAST_GROWTH_SHARE);
+    const isRested = this.clock.monotonicMs() >= this.restedAtMs;
+    return bytesHeld() - this.shrunkBytes > (isRested ? SMALL_GAIN_BYTES : LARGE_GAIN_BYTES);
   }
 
   private async shrink(): Promise<void> {
@@ -122,7 +124,9 @@ export class MemoryKeeper implements Service {
       // A Node built without its inspector only holds more memory.
       this.log.debug(`cannot return memory: ${describeError(error)}`);
     }
-    this.aliveBytes = bytesInUse();
+    this.shrunkBytes = bytesHeld();
+    this.restedAtMs = this.clock.monotonicMs() + this.restMs;
+    this.restMs = Math.min(this.restMs * 3, LONGEST_REST_MS);
     this.shrinking = false;
   }
 }

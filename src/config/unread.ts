@@ -1,5 +1,4 @@
 // Finds what was set in a place, or under a name, that nothing reads.
-import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { nearestName } from "../base/text.ts";
 import type { Json } from "../wire/standard.ts";
@@ -86,7 +85,9 @@ function warnOfUnusedFields({ problems, proxyConfig, workload }: Inputs): void {
 
 function digestOf(path: string): string | undefined {
   try {
-    return createHash("sha256").update(readFileSync(path)).digest("hex");
+    const content = readFileSync(path);
+    // Not imported, so that Envoy's start waits for node:crypto only where there is such a file.
+    return process.getBuiltinModule("node:crypto").createHash("sha256").update(content).digest("hex");
   } catch {
     // pilot-agent could not have used a file that cannot be read either.
     return undefined;

@@ -1,4 +1,4 @@
-import { createSocket, type Socket as UdpSocket } from "node:dgram";
+import { createSocket, type RemoteInfo, type Socket as UdpSocket } from "node:dgram";
 import { once } from "node:events";
 import { createServer, type Socket } from "node:net";
 import { formatHostPort, type HostPort } from "../base/address.ts";
@@ -49,6 +49,21 @@ async function listenTcp(
   return { host, port: (server.address() as { port: number }).port, stop };
 }
 
+type Send = (response: Buffer, client: RemoteInfo) => void;
+
+/** Sends once the waiting queries have been read. A client that is woken for each reply in turn costs us far more. */
+function inBatches(send: Send): Send {
+  let batch: { readonly response: Buffer; readonly client: RemoteInfo }[] = [];
+  const flush = (): void => {
+    const due = batch;
+    batch = [];
+    for (const { response, client } of due) send(response, client);
+  };
+  return (response, client) => {
+    if (batch.push({ response, client }) === 1) setImmediate(flush);
+  };
+}
+
 async function listenUdp(
   { host, port }: HostPort,
   reuseAddr: boolean,
@@ -61,9 +76,10 @@ async function listenUdp(
     socket = undefined;
     return new Promise((resolve) => closing?.close(resolve));
   };
+  const send = inBatches((response, client) => socket?.send(response, client.port, client.address));
   socket.on("message", (packet, client) => {
     // Nothing can be sent to port 0, and Node throws if we try.
-    if (client.port !== 0) responder(packet, "udp", (response) => socket?.send(response, client.port, client.address));
+    if (client.port !== 0) responder(packet, "udp", (response) => send(response, client));
   });
   const listening = once(socket, "listening");
   socket.bind(port, host);

@@ -162,6 +162,7 @@ export class MergedMetrics {
   }
 }
 
+/** Without the query, which may hold a credential. */
 function describeSource({ type, address, path }: Source): string {
-  return type === "envoy" ? "Envoy" : `the app at ${formatHostPort(address)}${path}`;
+  return type === "envoy" ? "Envoy" : `the app at ${formatHostPort(address)}${path.split("?")[0]}`;
 }
