@@ -11,7 +11,7 @@ const LARGE_PUSH_MEGABYTES = 50;
 const LARGE_PUSH_SERVICES = 50;
 /** Envoy allows a direct response 4,096 bytes. */
 const BODY_BYTES = 4000;
-const RECEIVED_BYTES = "cluster.xds-grpc.upstream_cx_rx_bytes_total";
+const RECEIVED_BYTES = "cluster.xds-grpc;.upstream_cx_rx_bytes_total";
 
 export const pushes: Part = {
   name: "pushes",

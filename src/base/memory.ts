@@ -112,7 +112,9 @@ export class MemoryKeeper implements Service {
 
   private hasGrown(): boolean {
     const isRested = this.clock.monotonicMs() >= this.restedAtMs;
-    return bytesHeld() - this.shrunkBytes > (isRested ? SMALL_GAIN_BYTES : LARGE_GAIN_BYTES);
+    // The cost follows the size of the heap, so what counts as large does too.
+    const largeGainBytes = Math.max(LARGE_GAIN_BYTES, this.shrunkBytes);
+    return bytesHeld() - this.shrunkBytes > (isRested ? SMALL_GAIN_BYTES : largeGainBytes);
   }
 
   private async shrink(): Promise<void> {
