@@ -39,15 +39,14 @@ export const restart: Part = {
 
 export const controlPlane: Part = {
   name: "control-plane",
-  summary: "The time from starting `holdfast control-plane` until a sidecar is ready with its config",
+  summary: "The time from starting `holdfast control-plane` and a sidecar together until that is ready",
   holdfastOnly: true,
   async measure({ mesh, newSidecar }) {
     const sidecar = await newSidecar();
     await mesh.controlPlane.stop();
-    const servingMs = await timed(() => mesh.controlPlane.start());
-    const sidecarMs = await sidecar.start();
+    const [servingMs, readyMs] = await Promise.all([timed(() => mesh.controlPlane.start()), sidecar.start()]);
     await checkClusters(sidecar, mesh);
-    return { "start to serving, ms": servingMs, "start to a ready sidecar, ms": servingMs + sidecarMs };
+    return { "start to serving, ms": servingMs, "start to a ready sidecar, ms": readyMs };
   },
 };
 

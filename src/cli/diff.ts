@@ -37,7 +37,7 @@ export function command(): Command {
     .action(async (from: number | undefined, to: number | undefined, { dir, output, type, name, full }: Options) => {
       const history = await openHistory(await locateAgent(dir, process.env));
       const diff = await history.diff({ from, to, types: type, name });
-      await print(output === "json" ? formatJson(diff) : formatDiff(diff, full));
+      await print(output === "json" ? formatJson(diff) : formatDiff(diff, full, name));
     });
 }
 

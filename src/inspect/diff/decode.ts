@@ -1,6 +1,7 @@
 // Decodes a resource into JSON that is equal whenever the value is, whatever order its encoder chose, and that drops
 // nothing. protobufjs does neither: it skips unknown fields, and leaves each `Any` as bytes.
 import protobuf from "protobufjs";
+import { isObject } from "../../config/json.ts";
 import { asBuffer } from "../../wire/codec.ts";
 import { findEnvoyType } from "../../wire/envoy-schema.ts";
 import type { Json, JsonObject } from "../../wire/standard.ts";
@@ -18,10 +19,6 @@ const ZEROS: Readonly<Record<number, Uint8Array>> = {
   [WireType.fixed64]: new Uint8Array(8),
   [WireType.fixed32]: new Uint8Array(4),
 };
-
-export function isObject(value: Json | undefined): value is JsonObject {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
-}
 
 function byKey([one]: readonly [string, Json], [other]: readonly [string, Json]): number {
   return one < other ? -1 : Number(one > other);

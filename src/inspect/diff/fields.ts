@@ -1,8 +1,8 @@
+import { isObject } from "../../config/json.ts";
 import type { Json } from "../../wire/standard.ts";
 import { redactText } from "../redact.ts";
 import { alignByContent, alignByName } from "./align.ts";
 import { conceal } from "./conceal.ts";
-import { isObject } from "./decode.ts";
 import { commonEnds } from "./wire.ts";
 
 /** `before` is absent for a field that was added, and `after` for one that was removed. */

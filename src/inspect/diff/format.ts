@@ -42,8 +42,9 @@ function headingLines({ from, to, rejections }: RevisionDiff): string[] {
   ];
 }
 
-/** `full` spells out every added and removed resource. */
-export function formatDiff(diff: RevisionDiff, full = false): string {
+/** `full` spells out every added and removed resource. `nameFilter` is what the diff was narrowed by. */
+export function formatDiff(diff: RevisionDiff, full = false, nameFilter?: string): string {
+  const scope = nameFilter === undefined ? "" : ` in any resource whose name contains ${JSON.stringify(nameFilter)}`;
   const fewAdded = diff.resources.filter(({ change }) => change === "added").length <= MOST_SHOWN_WHOLE;
   const isSpelledOut = ({ change }: ResourceDiff): boolean =>
     full || change === "changed" || (change === "added" && fewAdded);
@@ -55,7 +56,7 @@ export function formatDiff(diff: RevisionDiff, full = false): string {
     ...headingLines(diff),
     ...spelledOut,
     ...(named.length > 0 ? ["", ...named, "", "Add --full to see what these hold."] : []),
-    ...(diff.resources.length === 0 ? ["", "No differences."] : []),
+    ...(diff.resources.length === 0 ? ["", `No differences${scope}.`] : []),
   ];
   return lines.map((line) => `${safeText(line)}\n`).join("");
 }
