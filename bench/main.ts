@@ -81,7 +81,9 @@ async function main(): Promise<number> {
   return failures === 0 ? 0 : 1;
 }
 
-process.exitCode = await main().catch((error: unknown) => {
+const exitCode = await main().catch((error: unknown) => {
   console.error(`Error: ${describeError(error)}`);
   return 1;
 });
+// A part that failed may have left its timers running.
+process.exit(exitCode);

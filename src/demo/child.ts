@@ -1,5 +1,5 @@
 import { spawn, type ChildProcess } from "node:child_process";
-import { closeSync, openSync, readFileSync } from "node:fs";
+import { closeSync, openSync, readdirSync, readFileSync } from "node:fs";
 
 export interface Launch {
   /** The program and its arguments. */
@@ -41,7 +41,9 @@ export class Child {
 
   /** The ids and names of its direct children. */
   children(): { pid: number; name: string }[] {
-    const ids = readProcessFile(`${this.pid}/task/${this.pid}/children`).split(" ").filter(Boolean);
+    // The kernel lists a child under the thread that started it, which in a Go program may be any.
+    const lists = threadsOf(this.pid).map((thread) => readProcessFile(`${this.pid}/task/${thread}/children`));
+    const ids = lists.join(" ").split(" ").filter(Boolean);
     return ids.map((id) => ({ pid: Number(id), name: readProcessFile(`${id}/comm`).trim() }));
   }
 
@@ -57,6 +59,15 @@ function readProcessFile(path: string): string {
     return readFileSync(`/proc/${path}`, "utf8");
   } catch {
     return "";
+  }
+}
+
+/** Empty once the process has gone. */
+function threadsOf(pid: number | undefined): string[] {
+  try {
+    return readdirSync(`/proc/${pid}/task`);
+  } catch {
+    return [];
   }
 }
 
