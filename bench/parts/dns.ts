@@ -48,6 +48,7 @@ export const largeTable: Part = {
   services: 10,
   async measure({ mesh, scaled, runningSidecar }) {
     const sidecar = await runningSidecar();
+    mesh.controlPlane.giveWay();
     const names = scaled(TABLE_NAMES);
     const isLoaded = (): Promise<boolean> => resolves(sidecar.ports.dns, hostOf(`n${names - 1}`));
     // A UDP service gets a name and nothing else, so Envoy has no work to compete with.

@@ -46,6 +46,7 @@ export const largePush: Part = {
   services: LARGE_PUSH_SERVICES,
   async measure({ mesh, scaled, runningSidecar }) {
     const sidecar = await runningSidecar();
+    mesh.controlPlane.giveWay();
     const wantedBytes = scaled(LARGE_PUSH_MEGABYTES * MEGABYTE);
     const routes = bulkyRoutes(wantedBytes);
     const bytesBefore = await sidecar.envoyStat(RECEIVED_BYTES);
@@ -54,6 +55,7 @@ export const largePush: Part = {
     const pushMs = await mesh.changeRoutes(routes, mesh.services);
     await sidecar.settle(changedAtMs);
     const [dnsMs, probeMs] = await Promise.all([finishDns(), finishProbes()]);
+    await sidecar.settle();
     const bytes = (await sidecar.envoyStat(RECEIVED_BYTES)) - bytesBefore;
     if (bytes < wantedBytes) throw new Error(`Envoy received ${bytes} bytes of the ${wantedBytes} intended`);
     const figures = {

@@ -1,4 +1,5 @@
-import { mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { constants, setPriority } from "node:os";
 import { join } from "node:path";
 import { Child } from "../../src/demo/child.ts";
 import { claimPort } from "../../src/demo/ports.ts";
@@ -51,6 +52,13 @@ export class ControlPlane {
       join(this.directory, "ca"),
     );
     return { root: readFileSync(join(this.directory, "ca/root-cert.pem"), "utf8"), token: token.trim() };
+  }
+
+  /** For a measure of pauses in the agent. A real control plane is on another machine, and takes no CPU from it. */
+  giveWay(): void {
+    const pid = this.child?.pid;
+    for (const thread of pid ? readdirSync(`/proc/${pid}/task`) : [])
+      setPriority(Number(thread), constants.priority.PRIORITY_LOW);
   }
 
   /** How many times it has sent endpoints so far, by its log. */

@@ -18,6 +18,11 @@ function deflate(bytes: Uint8Array): Buffer {
   return deflateRawSync(bytes, { level: constants.Z_BEST_SPEED });
 }
 
+function isWorthPacking(contents: Uint8Array): boolean {
+  const sample = contents.subarray(0, SAMPLE_BYTES);
+  return contents.length <= SHELF_BYTES || deflate(sample).length * LEAST_RATIO <= sample.length;
+}
+
 class Shelf {
   private length: number;
   private unpacked: Uint8Array | undefined;
@@ -54,8 +59,11 @@ class Shelf {
   pack(): void {
     if (this.packed === undefined) {
       const contents = this.bytes().subarray(0, this.length);
-      const sample = contents.subarray(0, SAMPLE_BYTES);
-      if (contents.length > SHELF_BYTES && deflate(sample).length * LEAST_RATIO > sample.length) return;
+      if (!isWorthPacking(contents)) {
+        // It may be a slice, which would keep the whole of its message alive.
+        this.unpacked = contents.length < contents.buffer.byteLength / 2 ? new Uint8Array(contents) : contents;
+        return;
+      }
       this.packed = deflate(contents).toString("latin1");
     }
     this.unpacked = undefined;
@@ -83,10 +91,8 @@ class ShelvedResource implements StoredResource {
 /** The same resource, fit to be kept for long. Its body may be a slice, which would keep a whole message alive. */
 export function shelve(resource: StoredResource): StoredResource {
   const { body } = resource;
-  if (body.length > SHELF_BYTES / 2) {
-    const isMostOfItsMessage = body.length > body.buffer.byteLength * 0.9;
-    return new ShelvedResource(resource, new Shelf(isMostOfItsMessage ? body : new Uint8Array(body), body.length), 0);
-  }
+  // Copying all the large bodies of a push at once would hold up DNS, so each stays where it is until it is packed.
+  if (body.length > SHELF_BYTES / 2) return new ShelvedResource(resource, new Shelf(body, body.length), 0);
   if (!shelfBeingFilled?.hasRoomFor(body)) shelfBeingFilled = new Shelf(new Uint8Array(SHELF_BYTES), 0);
   return new ShelvedResource(resource, shelfBeingFilled, shelfBeingFilled.add(body));
 }

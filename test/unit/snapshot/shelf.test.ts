@@ -32,7 +32,14 @@ test("bodies come back as they went in, however shelving, packing and reading in
 test("a small body does not keep its message alive", () => {
   const message = Buffer.alloc(1_000_000, "cluster");
   expect(shelve({ version: "", body: message.subarray(10, 910) }).body.buffer).not.toBe(message.buffer);
-  expect(shelve({ version: "", body: message.subarray(10, 100_000) }).body.buffer).not.toBe(message.buffer);
+});
+
+test("nor does a large one once it has been packed, even if it would compress badly", async () => {
+  const message = randomBytes(1_000_000);
+  const resource = shelve({ version: "", body: message.subarray(10, 100_000) });
+  await packShelves();
+  expect(resource.body.buffer).not.toBe(message.buffer);
+  expect(Buffer.compare(resource.body, message.subarray(10, 100_000))).toBe(0);
 });
 
 test("packing lets go of a large body, unless it would compress badly", async () => {
