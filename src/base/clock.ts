@@ -43,3 +43,8 @@ export function sleep(clock: Clock, delayMs: number, signal?: AbortSignal): Prom
     signal?.addEventListener("abort", finish);
   });
 }
+
+/** Calls back once the sockets have been polled again. One `setImmediate` from an I/O callback would run before that. */
+export function afterNextPoll(callback: () => void): void {
+  setImmediate(() => setImmediate(callback));
+}

@@ -1,4 +1,5 @@
 import { status, type ServerDuplexStream } from "@grpc/grpc-js";
+import { afterNextPoll } from "../base/clock.ts";
 import { describeError } from "../base/errors.ts";
 import type { Variant } from "../wire/discovery.ts";
 import { readRequest } from "./codec/requests.ts";
@@ -61,8 +62,7 @@ export class DownstreamCall {
   /** grpc-js has just copied the message on its way in, and will again on its way out. DNS gets a turn in between. */
   private letOthersGoFirst(): void {
     this.call.cork();
-    // The first callback can run before the sockets are next polled.
-    setImmediate(() => setImmediate(() => this.call.uncork()));
+    afterNextPoll(() => this.call.uncork());
   }
 
   private receive(bytes: Buffer): void {

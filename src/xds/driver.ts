@@ -179,6 +179,7 @@ export class Driver {
           this.dispatch({ kind: "prepared", streamId: effect.streamId, ...outcome });
         });
       case "restoreNameTable":
+        this.preparer.flush();
         return agentResources.restore(NDS, effect.body);
       case "retainExtensions":
         return store && links.extensions?.retain(effect.names);
