@@ -26,7 +26,7 @@ const SWEEP_DELAY_MS = 50;
 const QUIET_MS = 700;
 const LONGEST_WAIT_FOR_QUIET_MS = 10_000;
 /** Shrinking costs tens of milliseconds, so it is done for a small gain only now and then: ever more rarely, up to this. */
-const LONGEST_REST_MS = 20_000;
+const LONGEST_REST_MS = 5 * 60_000;
 const SMALL_GAIN_BYTES = 3 * 2 ** 20;
 const LARGE_GAIN_BYTES = 10 * 2 ** 20;
 
