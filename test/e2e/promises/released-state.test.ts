@@ -32,7 +32,9 @@ async function bringUpToDate(sidecar, controlPlane) {
   const path = join(sidecar.directory, STATE_DIRECTORY, "manifest");
   const [, header, payload] = /^(holdfast manifest \d+) \w+\n(.*)$/s.exec(readFileSync(path, "utf8"));
   const manifest = JSON.parse(payload);
-  const [, revision, version] = /(\w+)\/([\d.]+)/.exec(await succeed([process.env.HOLDFAST_ENVOY, "--version"]));
+  // Envoy prints its own path first, and a path can look like a version.
+  const banner = await succeed([process.env.HOLDFAST_ENVOY, "--version"]);
+  const [, revision, version] = / version: (\w+)\/([\d.]+)/.exec(banner);
   const client = `Envoy ${version}/${revision}`;
   const { INSTANCE_IPS, ISTIO_VERSION } = JSON.parse((await sidecar.cli("bootstrap")).stdout).node.metadata;
   Object.assign(manifest.key, { "discovery address": controlPlane.address, client, ISTIO_VERSION });
