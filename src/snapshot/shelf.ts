@@ -6,6 +6,7 @@ import type { StoredResource } from "./snapshot.ts";
 
 /** Small enough to unpack for the sake of one resource. A large body has a shelf to itself. */
 const SHELF_BYTES = 64 * 1024;
+const LARGE_BODY_BYTES = SHELF_BYTES / 2;
 const SAMPLE_BYTES = 8 * 1024;
 /** What compresses worse than this is also slow to pack and unpack, and would hold up DNS. */
 const LEAST_RATIO = 4;
@@ -28,12 +29,13 @@ class Shelf {
   private unpacked: Uint8Array | undefined;
   /** A string, which V8 can move. A long-lived buffer would keep malloc from returning the memory around it. */
   private packed: string | undefined;
-  private readonly reference = new WeakRef(this);
+  /** Its entry in `unpackedShelves`. */
+  private reference: WeakRef<Shelf> | undefined;
 
   constructor(bytes: Uint8Array, length: number) {
     this.unpacked = bytes;
     this.length = length;
-    unpackedShelves.add(this.reference);
+    this.list();
   }
 
   hasRoomFor(body: Uint8Array): boolean {
@@ -50,7 +52,7 @@ class Shelf {
 
   bytes(): Uint8Array {
     if (this.unpacked) return this.unpacked;
-    unpackedShelves.add(this.reference);
+    this.list();
     // With room to spare, zlib needs only one buffer.
     const chunkSize = this.length + constants.Z_MIN_CHUNK;
     return (this.unpacked = inflateRawSync(Buffer.from(this.packed ?? "", "latin1"), { chunkSize }));
@@ -68,12 +70,21 @@ class Shelf {
     }
     this.unpacked = undefined;
   }
+
+  unlist(): void {
+    if (this.reference) unpackedShelves.delete(this.reference);
+    this.reference = undefined;
+  }
+
+  private list(): void {
+    unpackedShelves.add((this.reference ??= new WeakRef(this)));
+  }
 }
 
 class ShelvedResource implements StoredResource {
   readonly version: string;
   readonly size: number;
-  private readonly shelf: Shelf;
+  readonly shelf: Shelf;
   private readonly start: number;
 
   constructor({ version, body }: StoredResource, shelf: Shelf, start: number) {
@@ -92,9 +103,17 @@ class ShelvedResource implements StoredResource {
 export function shelve(resource: StoredResource): StoredResource {
   const { body } = resource;
   // Copying all the large bodies of a push at once would hold up DNS, so each stays where it is until it is packed.
-  if (body.length > SHELF_BYTES / 2) return new ShelvedResource(resource, new Shelf(body, body.length), 0);
+  if (body.length > LARGE_BODY_BYTES) return new ShelvedResource(resource, new Shelf(body, body.length), 0);
   if (!shelfBeingFilled?.hasRoomFor(body)) shelfBeingFilled = new Shelf(new Uint8Array(SHELF_BYTES), 0);
   return new ShelvedResource(resource, shelfBeingFilled, shelfBeingFilled.add(body));
+}
+
+/**
+ * Call it when a push has replaced a resource. It stays readable, but is not packed. Even a weak reference would keep
+ * a large body until V8's next full collection, and a burst of pushes would soon force one.
+ */
+export function noteReplaced(resource: StoredResource): void {
+  if (resource instanceof ShelvedResource && resource.size > LARGE_BODY_BYTES) resource.shelf.unlist();
 }
 
 /** The length of the body, without unpacking it. */

@@ -1,4 +1,4 @@
-import { sameResource, shelve } from "../../snapshot/shelf.ts";
+import { noteReplaced, sameResource, shelve } from "../../snapshot/shelf.ts";
 import type { ResourceSet, StoredResource } from "../../snapshot/snapshot.ts";
 import type { Undo } from "./ledger.ts";
 import type { Resources, Response } from "./messages.ts";
@@ -64,7 +64,9 @@ export class Offered {
   private set(name: string, resource: StoredResource | undefined): void {
     this.stale.delete(name);
     this.uncacheable.delete(name);
-    if (this.bodies.get(name) === resource) return;
+    const earlier = this.bodies.get(name);
+    if (earlier === resource) return;
+    if (earlier) noteReplaced(earlier);
     if (this.frozen) this.bodies = new Map(this.bodies);
     this.frozen = undefined;
     if (resource) this.bodies.set(name, resource);

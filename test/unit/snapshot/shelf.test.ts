@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { bodySize, packShelves, sameResource, shelve } from "../../../src/snapshot/shelf.ts";
+import { bodySize, noteReplaced, packShelves, sameResource, shelve } from "../../../src/snapshot/shelf.ts";
 
 const SIZES = [0, 1, 900, 32 * 1024, 32 * 1024 + 1, 64 * 1024, 200_000];
 
@@ -49,6 +49,14 @@ test("packing lets go of a large body, unless it would compress badly", async ()
   await packShelves();
   expect(packed.body.buffer).not.toBe(repetitive.buffer);
   expect(leftAlone.body.buffer).toBe(random.buffer);
+});
+
+test("a large body that a push has replaced is not packed, and stays readable", async () => {
+  const body = Buffer.alloc(200_000, "route");
+  const resource = shelve({ version: "", body });
+  noteReplaced(resource);
+  await packShelves();
+  expect(resource.body.buffer).toBe(body.buffer);
 });
 
 test("resources are the same if their versions and bytes are", async () => {
