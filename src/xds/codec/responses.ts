@@ -4,68 +4,79 @@ import { TYPE_URL_PREFIX } from "../../wire/type-urls.ts";
 import type { Response } from "../core/messages.ts";
 import { AGENT_TYPES, isSaved } from "../core/resource-types.ts";
 import { FIELDS } from "./field-numbers.ts";
-import { bytesField, eachField, encodeField, mapField, textField } from "./fields.ts";
+import { bytesField, encodeField, Fields, mapField, textField } from "./fields.ts";
 
 /** State of the world carries a TTL by wrapping the resource as Delta does. */
-const WRAPPER = Buffer.from(`${TYPE_URL_PREFIX}envoy.service.discovery.v3.Resource`);
+const WRAPPER = `${TYPE_URL_PREFIX}envoy.service.discovery.v3.Resource`;
 const EMPTY: Buffer = Buffer.alloc(0);
+
+interface Packed {
+  typeUrl: string;
+  body: Buffer;
+}
 
 interface Item {
   name: string;
   version: string;
-  /** The `Any`. It is empty in a heartbeat. */
-  packed: Buffer;
+  /** Absent in a heartbeat. */
+  packed: Packed | undefined;
   cacheable: boolean;
 }
 
-function readWrapper(wrapper: Buffer): Item {
-  const item: Item = { name: "", version: "", packed: EMPTY, cacheable: true };
+function readAny(outer: Fields): Packed | undefined {
+  if (outer.isEmpty) return undefined;
+  const packed = { typeUrl: "", body: EMPTY };
+  for (const field = outer.inner(); field.next();) {
+    if (field.number === FIELDS.any.typeUrl) packed.typeUrl = field.text();
+    else if (field.number === FIELDS.any.value) packed.body = field.value();
+  }
+  return packed;
+}
+
+function readWrapper(field: Fields): Item {
+  const item: Item = { name: "", version: "", packed: undefined, cacheable: true };
   const { name, version, resource, aliases, ttl, cacheControl } = FIELDS.resource;
-  eachField(wrapper, (field, start, end) => {
-    if (field === name) item.name = wrapper.toString("utf8", start, end);
-    else if (field === version) item.version = wrapper.toString("utf8", start, end);
-    else if (field === resource) item.packed = wrapper.subarray(start, end);
+  while (field.next()) {
+    const { number } = field;
+    if (number === name) item.name = field.text();
+    else if (number === version) item.version = field.text();
+    else if (number === resource) item.packed = readAny(field);
     // `do_not_cache` is all that a cache control holds, so one that is not empty sets it.
-    else if (field === aliases || field === ttl || (field === cacheControl && end > start)) item.cacheable = false;
-  });
+    else if (number === aliases || number === ttl || (number === cacheControl && !field.isEmpty))
+      item.cacheable = false;
+  }
   return item;
 }
 
-function isWrapped(packed: Buffer): boolean {
-  return bytesField(packed, FIELDS.any.typeUrl).equals(WRAPPER);
-}
-
-function readItem(variant: Variant, encoded: Buffer): Item {
-  if (variant === "delta") return readWrapper(encoded);
-  if (isWrapped(encoded)) return readWrapper(bytesField(encoded, FIELDS.any.value));
-  return { name: "", version: "", packed: encoded, cacheable: true };
+function readItem(variant: Variant, field: Fields): Item {
+  if (variant === "delta") return readWrapper(field.inner());
+  const packed = readAny(field);
+  if (packed?.typeUrl === WRAPPER) return readWrapper(new Fields(packed.body));
+  return { name: "", version: "", packed, cacheable: true };
 }
 
 /** Gives `undefined` for a body that has no name to be read, which the client will refuse in its own words. */
-function nameOf(item: Item, body: Buffer): string | undefined {
+function nameInBody(body: Buffer): string | undefined {
   try {
-    return item.name || textField(body, FIELDS.name);
+    return textField(body, FIELDS.name);
   } catch {
     return undefined;
   }
 }
 
-function indexResources(variant: Variant, typeUrl: string, encoded: readonly Buffer[]): Partial<Response> {
+function indexResources(variant: Variant, typeUrl: string, items: readonly Item[]): Partial<Response> {
   const resources = new Map<string, StoredResource>();
   const uncacheable = new Set<string>();
-  const expectedType = Buffer.from(typeUrl);
   // As in pilot-agent, only the first name table or trust bundle is read.
   const isUnnamed = AGENT_TYPES.includes(typeUrl);
   let malformed = false;
-  for (const bytes of isUnnamed ? encoded.slice(0, 1) : encoded) {
-    const item = readItem(variant, bytes);
-    const body = bytesField(item.packed, FIELDS.any.value);
-    const name = isUnnamed ? "" : isSaved(typeUrl) ? nameOf(item, body) : item.name;
-    const hasBody = item.packed.length > 0;
-    malformed ||= name === undefined || (hasBody && !bytesField(item.packed, FIELDS.any.typeUrl).equals(expectedType));
+  for (const { name: given, version, packed, cacheable } of isUnnamed ? items.slice(0, 1) : items) {
+    const body = packed?.body ?? EMPTY;
+    const name = isUnnamed ? "" : given || (isSaved(typeUrl) ? nameInBody(body) : "");
+    malformed ||= name === undefined || (packed !== undefined && packed.typeUrl !== typeUrl);
     if (name === undefined) continue;
-    resources.set(name, { version: item.version, body });
-    if (!item.cacheable || !hasBody) uncacheable.add(name);
+    resources.set(name, { version, body });
+    if (!cacheable || !packed) uncacheable.add(name);
   }
   return { resources, uncacheable, malformed: malformed && !isUnnamed };
 }
@@ -73,17 +84,17 @@ function indexResources(variant: Variant, typeUrl: string, encoded: readonly Buf
 /** Finds the names and bodies without copying or decoding any. Throws if the envelope cannot be read. */
 export function readResponse(variant: Variant, bytes: Buffer): Response {
   const response = { typeUrl: "", version: "", nonce: "", removed: [] as string[] };
-  const encoded: Buffer[] = [];
+  const items: Item[] = [];
   const { resources, typeUrl, version, nonce, removed } = FIELDS.response;
-  eachField(bytes, (field, start, end) => {
-    if (field === resources) encoded.push(bytes.subarray(start, end));
-    else if (field === typeUrl) response.typeUrl = bytes.toString("utf8", start, end);
-    else if (field === version) response.version = bytes.toString("utf8", start, end);
-    else if (field === nonce) response.nonce = bytes.toString("utf8", start, end);
-    else if (field === removed && variant === "delta") response.removed.push(bytes.toString("utf8", start, end));
-  });
+  for (const field = new Fields(bytes); field.next();) {
+    if (field.number === resources) items.push(readItem(variant, field));
+    else if (field.number === typeUrl) response.typeUrl = field.text();
+    else if (field.number === version) response.version = field.text();
+    else if (field.number === nonce) response.nonce = field.text();
+    else if (field.number === removed && variant === "delta") response.removed.push(field.text());
+  }
   if (response.typeUrl === "") throw new Error("it has no type URL");
-  return { ...response, resources: new Map(), ...indexResources(variant, response.typeUrl, encoded), bytes };
+  return { ...response, resources: new Map(), ...indexResources(variant, response.typeUrl, items), bytes };
 }
 
 /** Changes the message itself if it can. Otherwise it adds the field again, and the last of several wins. */
@@ -123,6 +134,7 @@ export function mapBodies(variant: Variant, bytes: Buffer, replace: (body: Buffe
   const inWrapper = (wrapper: Buffer): Buffer => mapField(wrapper, FIELDS.resource.resource, inAny);
   return mapField(bytes, FIELDS.response.resources, (item) => {
     if (variant === "delta") return inWrapper(item);
-    return isWrapped(item) ? mapField(item, FIELDS.any.value, inWrapper) : inAny(item);
+    const isWrapped = textField(item, FIELDS.any.typeUrl) === WRAPPER;
+    return isWrapped ? mapField(item, FIELDS.any.value, inWrapper) : inAny(item);
   });
 }
