@@ -9,6 +9,12 @@ export interface Issued {
   readonly receivedAtMs: number;
 }
 
+/** istiod adds its root even to a chain that ends with it. Envoy would parse both for each cluster, and send both. */
+function withoutRepeatedRoot(elements: readonly string[]): readonly string[] {
+  const root = elements.at(-1)?.trim() ?? "";
+  return root !== "" && elements.at(-2)?.trim().endsWith(root) ? elements.slice(0, -1) : elements;
+}
+
 /** Envoy is served the whole chain, root included, and trusts the last element rather than the mounted root. */
 export function issuedFromAnswer(elements: readonly string[], key: string, nowMs: number): Issued {
   const origin = "the CA's answer";
@@ -17,7 +23,10 @@ export function issuedFromAnswer(elements: readonly string[], key: string, nowMs
       remedy: "The CA must send the leaf first and its root last.",
     });
   }
-  const certificate = parseKeyedChain({ chain: elements.join("\n"), key }, { chain: origin, key: "our key" });
+  const certificate = parseKeyedChain(
+    { chain: withoutRepeatedRoot(elements).join("\n"), key },
+    { chain: origin, key: "our key" },
+  );
   if (certificate.notAfterMs <= nowMs) {
     const expiry = new Date(certificate.notAfterMs).toISOString();
     throw new AgentError("BAD_CA_ANSWER", `the certificate in ${origin} expired at ${expiry}`, {

@@ -176,3 +176,14 @@ test("an answer that Envoy could not use is refused", () => {
   expect(() => issuedFromAnswer(answer, authority.issue([IDENTITY]).key, Date.now())).toThrow("is not for our key");
   expect(() => issuedFromAnswer(answer, key, Date.now() + 48 * HOUR_MS)).toThrow("expired at");
 });
+
+test("a root that the CA sends twice, as istiod does, is served once", () => {
+  const authority = createAuthority();
+  const { chain, key } = authority.issue([IDENTITY]);
+  const leaf = chain.replace(authority.root, "");
+  for (const start of [[leaf], [leaf, authority.root], [leaf + authority.root]]) {
+    const { certificate, roots } = issuedFromAnswer([...start, authority.root], key, Date.now());
+    expect(certificate.chain).toBe(leaf + authority.root);
+    expect(roots).toEqual([authority.root]);
+  }
+});
