@@ -10,8 +10,8 @@ export interface LoadedTable {
   readonly origin: Origin;
 }
 
-/** About 800 hosts: a few milliseconds at most, after which waiting queries get their turn. */
-const SLICE_BYTES = 64 * 1024;
+/** About 200 hosts: a millisecond or two, after which waiting queries and xDS messages get their turn. */
+const SLICE_BYTES = 16 * 1024;
 
 function countHosts(body: Uint8Array): number {
   try {
