@@ -14,7 +14,7 @@ const DNS_LABEL = /^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/i;
 function isHost(host: string): boolean {
   const labels = host.replace(/\.$/, "").split(".");
   // A name that ends in a number is a mistyped address.
-  return isIP(host) !== 0 || (labels.every((label) => DNS_LABEL.test(label)) && !/^\d+$/.test(labels.at(-1) ?? ""));
+  return (labels.every((label) => DNS_LABEL.test(label)) && !/^\d+$/.test(labels.at(-1) ?? "")) || isIP(host) !== 0;
 }
 
 function checkAddress(path: string, text: string, refuse: Refuse, placeholder?: string): void {
