@@ -6,6 +6,7 @@ import { removeCodeCaches, writeCodeCache } from "./code-cache.mjs";
 import { envoyDescriptorForEsbuild } from "./envoy-descriptor.mjs";
 import { releaseLastMessage } from "./grpc-patch.mjs";
 import { thirdPartyNotices } from "./notices.mjs";
+import { protoCodecsForEsbuild } from "./proto-codecs.mjs";
 import { rawImports } from "./raw-imports.mjs";
 
 const root = path.resolve(import.meta.dirname, "..");
@@ -17,11 +18,8 @@ async function commandEntryPoints() {
     .map((file) => ({ in: `src/cli/${file}`, out: `commands/${path.basename(file, ".ts")}` }));
 }
 
-await removeCodeCaches(path.join(root, "dist/commands"));
-const { metafile } = await build({
+const options = {
   absWorkingDir: root,
-  entryPoints: [{ in: "src/main.ts", out: "holdfast" }, ...(await commandEntryPoints())],
-  outdir: "dist",
   outExtension: { ".js": ".cjs" },
   bundle: true,
   platform: "node",
@@ -32,10 +30,14 @@ const { metafile } = await build({
   // A real `import()` would load Node's ES module machinery, and does not work under a code cache.
   supported: { "dynamic-import": false },
   minify: true,
-  metafile: true,
-  plugins: [rawImports, releaseLastMessage, envoyDescriptorForEsbuild],
+  plugins: [rawImports, protoCodecsForEsbuild, releaseLastMessage, envoyDescriptorForEsbuild],
   logLevel: "warning",
-});
-await writeCodeCache(root, path.join(root, "dist/commands/proxy.cjs"));
+};
+
+const commandsDirectory = path.join(root, "dist/commands");
+const entryPoints = [{ in: "src/main.ts", out: "holdfast" }, ...(await commandEntryPoints())];
+await removeCodeCaches(commandsDirectory);
+const { metafile } = await build({ ...options, entryPoints, outdir: "dist", metafile: true });
+await writeCodeCache(commandsDirectory, options);
 await chmod(path.join(root, "dist/holdfast.cjs"), 0o755);
 await writeFile(path.join(root, "dist/THIRD-PARTY-NOTICES.txt"), await thirdPartyNotices(root, [metafile]));

@@ -1,14 +1,10 @@
-// Saves the bytecode that a bundle's `rehearse` compiles, so that each later start skips that work.
+// Saves the bytecode that `proxy` compiles on its way to being ready, so that each later start skips that work.
 import { spawnSync } from "node:child_process";
-import { readdir, rm } from "node:fs/promises";
+import { mkdtemp, readdir, rm } from "node:fs/promises";
 import path from "node:path";
 import { build } from "esbuild";
 
-const PROGRAM = `
-  import { writeFileSync } from "node:fs";
-  import { codeCachePath, loadBundle } from "./src/cli/support/bundle.ts";
-  const { exports, codeCache } = loadBundle(process.argv[1]);
-  exports.rehearse().then(() => writeFileSync(codeCachePath(process.argv[1]), codeCache()));`;
+const PROGRAMS = ["main", "recorder", "stand-in-envoy"];
 
 /** Call it before bundling: V8 would take an earlier cache for that of any new bundle of the same length. */
 export async function removeCodeCaches(directory) {
@@ -16,13 +12,16 @@ export async function removeCodeCaches(directory) {
   for (const file of files.filter((name) => name.endsWith(".cache"))) await rm(path.join(directory, file));
 }
 
-/** It runs in a fresh Node, since V8 accepts a cache only under the flags that it was made with. */
-export async function writeCodeCache(root, bundlePath) {
-  const stdin = { contents: PROGRAM, resolveDir: root };
-  const { outputFiles } = await build({ stdin, bundle: true, platform: "node", write: false });
-  const { status } = spawnSync(process.execPath, ["-e", outputFiles[0].text, bundlePath], {
-    cwd: root,
-    stdio: "inherit",
-  });
-  if (status !== 0) throw new Error(`cannot make the code cache of ${bundlePath}`);
+/** `options` are esbuild's. Where the rehearsal cannot run, as with no loopback network, the build is still good. */
+export async function writeCodeCache(commandsDirectory, options) {
+  const outdir = await mkdtemp(path.join(commandsDirectory, "../rehearsal-"));
+  try {
+    await build({ ...options, entryPoints: PROGRAMS.map((name) => `scripts/rehearsal/${name}.ts`), outdir });
+    const { status } = spawnSync(process.execPath, [path.join(outdir, "main.cjs"), commandsDirectory], {
+      stdio: "inherit",
+    });
+    if (status !== 0) console.error("Warning: no code cache was made, so `proxy` will start about 0.1 s later.");
+  } finally {
+    await rm(outdir, { recursive: true });
+  }
 }

@@ -2,6 +2,7 @@
 import path from "node:path";
 import { pathToFileURL } from "node:url";
 import { build } from "esbuild";
+import { protoCodecsForEsbuild } from "../../scripts/proto-codecs.mjs";
 import { rawImports } from "../../scripts/raw-imports.mjs";
 
 const outfile = path.resolve(import.meta.dirname, "../../dist/bench/soak.mjs");
@@ -13,6 +14,6 @@ await build({
   packages: "external",
   platform: "node",
   format: "esm",
-  plugins: [rawImports],
+  plugins: [rawImports, protoCodecsForEsbuild],
 });
 await import(pathToFileURL(outfile));

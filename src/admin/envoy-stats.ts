@@ -1,6 +1,6 @@
 // What the agent reads from the text form of Envoy's `/stats`.
 
-const PROGRESS_STATS = {
+export const PROGRESS_STATS = {
   clusters: "cluster_manager.cds.update_success",
   clustersRejected: "cluster_manager.cds.update_rejected",
   listeners: "listener_manager.lds.update_success",

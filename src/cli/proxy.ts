@@ -6,7 +6,6 @@ import { Latch } from "../base/latch.ts";
 import type { Logger } from "../base/log.ts";
 import { Metrics } from "../base/metrics.ts";
 import { HOLDFAST_VERSION, ISTIO_VERSION } from "../base/version.ts";
-import { envoyBootstrap } from "../bootstrap/index.ts";
 import { readAgentConfig } from "../config/agent-config.ts";
 import { loadContext } from "../config/load.ts";
 import { newCommand, runner } from "./support/command.ts";
@@ -47,20 +46,6 @@ async function proxy(invoked: Command): Promise<void> {
 export function command(): Command {
   const proxyCommand = newCommand("proxy");
   return addProxyOptions(proxyCommand).action(() => proxy(proxyCommand));
-}
-
-/** For the build: runs what every start runs and nothing comes of, so that the code cache holds it. */
-export async function rehearse(): Promise<void> {
-  const invoked = command().action(() => undefined);
-  const variables = {
-    POD_NAME: "app",
-    POD_NAMESPACE: "default",
-    INSTANCE_IP: "127.0.0.1",
-    PROXY_CONFIG: "concurrency: 1",
-  };
-  const config = readAgentConfig(loadContext(proxyFlagsOf(invoked.parse([], { from: "user" })), variables));
-  envoyBootstrap({ ...config.bootstrap, externalWorkloadSds: false, credentialSocket: false, statsd: undefined });
-  await import("../agent-services.ts");
 }
 
 /** It exits outright: a lookup or a connection that is still pending must not keep the container alive. */

@@ -1,4 +1,4 @@
-import protobuf from "protobufjs";
+import protobuf from "protobufjs/minimal.js";
 import type { Resources } from "./part.ts";
 
 /** Field 2, length-delimited: `endpoints` of a ClusterLoadAssignment, and `lb_endpoints` in each of those. */

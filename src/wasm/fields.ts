@@ -1,4 +1,4 @@
-import protobuf from "protobufjs";
+import protobuf from "protobufjs/minimal.js";
 
 // Edits of an encoded message that leave every other field as it was, known to us or not.
 

@@ -1,4 +1,4 @@
-import caProto from "../../proto/ca.proto?raw";
+import caProto from "../../proto/ca.proto?codecs";
 import { codecsOf } from "./codec.ts";
 import type { Struct } from "./standard.ts";
 

@@ -1,11 +1,17 @@
-import protobuf from "protobufjs";
-import standardProto from "../../proto/standard.proto?raw";
+import type { Writer } from "protobufjs/minimal.js";
 
 /** Field names are camelCase. A decoded message has defaults for absent scalars, and `null` for absent messages. */
 export interface Codec<Message> {
   readonly encode: (message: Partial<Message>) => Buffer;
   /** Throws on bytes that are not this message. Unknown fields are dropped, and `bytes` fields are slices. */
   readonly decode: (bytes: Uint8Array) => Message;
+}
+
+/** What `scripts/proto-codecs.mjs` makes of a message in `proto/`. */
+export interface GeneratedType {
+  encode(message: object): Writer;
+  decode(bytes: Uint8Array): object;
+  toObject(message: object, options: typeof DECODING): object;
 }
 
 const DECODING = { defaults: true, longs: Number, oneofs: true };
@@ -15,19 +21,14 @@ export function asBuffer(bytes: Uint8Array): Buffer {
   return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
 }
 
-/** Gives codecs for the messages in the text of a file of `proto/`, which is parsed on first use. */
-export function codecsOf(protoText: string): <Message>(name: string) => Codec<Message> {
-  let root: protobuf.Root | undefined;
-  const lookUp = (name: string): protobuf.Type => {
-    root ??= protobuf.parse(protoText, protobuf.parse(standardProto).root).root;
-    return root.lookupType(`holdfast.wire.${name}`);
-  };
+/** Gives codecs for the messages of a file of `proto/`. */
+export function codecsOf(types: Readonly<Record<string, GeneratedType>>): <Message>(name: string) => Codec<Message> {
   return <Message>(name: string): Codec<Message> => {
-    let found: protobuf.Type | undefined;
-    const type = (): protobuf.Type => (found ??= lookUp(name));
+    const type = types[name];
+    if (!type) throw new Error(`proto/ has no message ${name} in that file`);
     return {
-      encode: (message) => asBuffer(type().encode(message).finish()),
-      decode: (bytes) => type().toObject(type().decode(bytes), DECODING) as Message,
+      encode: (message) => asBuffer(type.encode(message).finish()),
+      decode: (bytes) => type.toObject(type.decode(bytes), DECODING) as Message,
     };
   };
 }

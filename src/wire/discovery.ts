@@ -1,4 +1,4 @@
-import discoveryProto from "../../proto/discovery.proto?raw";
+import discoveryProto from "../../proto/discovery.proto?codecs";
 import { codecsOf } from "./codec.ts";
 import type { Any, Status, Struct } from "./standard.ts";
 

@@ -1,5 +1,5 @@
-import protobuf from "protobufjs";
-import ndsProto from "../../proto/nds.proto?raw";
+import protobuf from "protobufjs/minimal.js";
+import ndsProto from "../../proto/nds.proto?codecs";
 import { asBuffer, codecsOf } from "./codec.ts";
 
 export interface NameInfo {

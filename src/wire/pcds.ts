@@ -1,4 +1,4 @@
-import pcdsProto from "../../proto/pcds.proto?raw";
+import pcdsProto from "../../proto/pcds.proto?codecs";
 import { codecsOf } from "./codec.ts";
 
 export interface TrustBundle {

@@ -1,4 +1,4 @@
-import sdsProto from "../../proto/sds.proto?raw";
+import sdsProto from "../../proto/sds.proto?codecs";
 import { codecsOf } from "./codec.ts";
 import type { Any } from "./standard.ts";
 

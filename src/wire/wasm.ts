@@ -1,4 +1,4 @@
-import wasmProto from "../../proto/wasm.proto?raw";
+import wasmProto from "../../proto/wasm.proto?codecs";
 import { codecsOf } from "./codec.ts";
 import type { Any, Struct } from "./standard.ts";
 

@@ -1,5 +1,5 @@
 import { unescape } from "node:querystring";
-import healthProto from "../../../proto/health.proto?raw";
+import healthProto from "../../../proto/health.proto?codecs";
 import { formatHostPort } from "../../base/address.ts";
 import type { GrpcProbe } from "../../config/areas/probe.ts";
 import { codecsOf } from "../../wire/codec.ts";
