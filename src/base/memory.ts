@@ -6,6 +6,7 @@ import { runInNewContext } from "node:vm";
 import type { Cancel, Clock } from "./clock.ts";
 import { describeError } from "./errors.ts";
 import type { Logger } from "./log.ts";
+import { Optimizer } from "./optimizer.ts";
 import type { Service } from "./scope.ts";
 
 /** V8 reads each of these as it goes. Others, such as those for concurrent collection, crash it if they change now. */
@@ -13,8 +14,6 @@ const V8_FLAGS = [
   // The young generation stays at 2 MiB rather than growing to 32, and at that size one thread collects it soonest.
   "--semi-space-growth-factor=1",
   "--no-parallel-scavenge",
-  // What is hot during start-up hardly runs again, so the optimizing compiler waits until that is over.
-  "--no-opt",
 ];
 
 /** V8 pays little heed to buffers, and would let tens of megabytes of dead ones pile up. */
@@ -25,9 +24,9 @@ const SWEEP_DELAY_MS = 50;
 /** Longer than the wait for a checkpoint, so that one shrinking serves a push and its saving. */
 const QUIET_MS = 700;
 const LONGEST_WAIT_FOR_QUIET_MS = 10_000;
-/** Shrinking costs tens of milliseconds, so it is done for a small gain only now and then: ever more rarely, up to this. */
-const LONGEST_REST_MS = 5 * 60_000;
-const SMALL_GAIN_BYTES = 3 * 2 ** 20;
+/** Shrinking costs tens of milliseconds, so it is done for a small gain no more often than this. */
+const REST_MS = 30_000;
+const SMALL_GAIN_BYTES = 2 * 2 ** 20;
 const LARGE_GAIN_BYTES = 10 * 2 ** 20;
 
 function bytesHeld(): number {
@@ -58,13 +57,13 @@ export class MemoryKeeper implements Service {
   private readonly clock: Clock;
   private readonly log: Logger;
   private readonly compress: () => Promise<void>;
+  private readonly optimizer = new Optimizer();
   /** Any work of note causes a collection, so an idle agent needs no timer. */
-  private readonly observer = new PerformanceObserver(() => this.awaitQuiet());
+  private readonly observer = new PerformanceObserver(() => this.noteWork());
   private collectYoung: (() => void) | undefined;
   private unsweptBytes = 0;
-  private shrunkBytes = 0;
-  private restMs = 1000;
-  private restedAtMs = -Infinity;
+  private shrunkBytes = bytesHeld();
+  private restedAtMs: number;
   private busySinceMs: number | undefined;
   private shrinking = false;
   private cancelSweep: Cancel | undefined;
@@ -75,8 +74,17 @@ export class MemoryKeeper implements Service {
     this.compress = compress;
     this.clock = clock;
     this.log = log;
+    this.restedAtMs = clock.monotonicMs() + REST_MS;
     for (const flag of V8_FLAGS) setFlagsFromString(flag);
     this.observer.observe({ entryTypes: ["gc"] });
+    this.awaitQuiet();
+  }
+
+  /** A start leaves much behind, and shrinking in the middle of it would only slow it. */
+  noteReady(): void {
+    this.optimizer.allow();
+    this.shrunkBytes = 0;
+    this.restedAtMs = -Infinity;
     this.awaitQuiet();
   }
 
@@ -98,23 +106,34 @@ export class MemoryKeeper implements Service {
     return Promise.resolve();
   }
 
+  private noteWork(): void {
+    this.optimizer.review();
+    this.awaitQuiet();
+  }
+
   private awaitQuiet(): void {
     const nowMs = this.clock.monotonicMs();
     this.busySinceMs ??= nowMs;
-    if (nowMs - this.busySinceMs > LONGEST_WAIT_FOR_QUIET_MS) return;
+    if (nowMs - this.busySinceMs <= LONGEST_WAIT_FOR_QUIET_MS) this.considerAfter(QUIET_MS);
+  }
+
+  private considerAfter(delayMs: number): void {
     this.cancelShrink?.();
-    this.cancelShrink = this.clock.after(QUIET_MS, () => {
+    this.cancelShrink = this.clock.after(delayMs, () => {
       this.busySinceMs = undefined;
-      setFlagsFromString("--opt");
-      if (this.hasGrown() && !this.shrinking) void this.shrink();
+      this.optimizer.allow();
+      if (!this.shrinking) this.considerShrinking();
     });
   }
 
-  private hasGrown(): boolean {
-    const isRested = this.clock.monotonicMs() >= this.restedAtMs;
+  private considerShrinking(): void {
+    const gainBytes = bytesHeld() - this.shrunkBytes;
+    if (gainBytes < SMALL_GAIN_BYTES) return;
     // The cost follows the size of the heap, so what counts as large does too.
-    const largeGainBytes = Math.max(LARGE_GAIN_BYTES, this.shrunkBytes);
-    return bytesHeld() - this.shrunkBytes > (isRested ? SMALL_GAIN_BYTES : largeGainBytes);
+    const isLarge = gainBytes > Math.max(LARGE_GAIN_BYTES, this.shrunkBytes);
+    const restLeftMs = this.restedAtMs - this.clock.monotonicMs();
+    if (isLarge || restLeftMs <= 0) void this.shrink();
+    else this.considerAfter(restLeftMs);
   }
 
   private async shrink(): Promise<void> {
@@ -127,8 +146,7 @@ export class MemoryKeeper implements Service {
       this.log.debug(`cannot return memory: ${describeError(error)}`);
     }
     this.shrunkBytes = bytesHeld();
-    this.restedAtMs = this.clock.monotonicMs() + this.restMs;
-    this.restMs = Math.min(this.restMs * 3, LONGEST_REST_MS);
+    this.restedAtMs = this.clock.monotonicMs() + REST_MS;
     this.shrinking = false;
   }
 }

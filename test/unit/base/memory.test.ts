@@ -13,9 +13,10 @@ function startKeeper(t) {
   return { clock, compress, keeper };
 }
 
-test("once it is quiet, what can be compressed is, and what was let go is collected", async (t) => {
-  const { clock, compress } = startKeeper(t);
+test("once it is ready and quiet, what can be compressed is, and what was let go is collected", async (t) => {
+  const { clock, compress, keeper } = startKeeper(t);
   registry.register({}, "garbage");
+  keeper.noteReady();
   expect(compress).not.toHaveBeenCalled();
   clock.advance(1000);
   expect(compress).toHaveBeenCalledOnce();
@@ -31,4 +32,18 @@ test("the dead buffers of a push are freed without waiting for quiet", async (t)
   clock.advance(100);
   await expect.poll(() => process.memoryUsage().arrayBuffers).toBeLessThan(before + bytes / 2);
   expect(compress).not.toHaveBeenCalled();
+});
+
+test.for([
+  ["a small gain waits for the end of a rest, even with nothing more to do", 3, 0],
+  ["a large gain does not wait", 60, 1],
+])("%s", ([, gainMiB, earlyCalls], t) => {
+  const usage = vi.spyOn(process, "memoryUsage").mockReturnValue({ heapTotal: 20 * 2 ** 20, arrayBuffers: 0 });
+  t.onTestFinished(() => usage.mockRestore());
+  const { clock, compress } = startKeeper(t);
+  usage.mockReturnValue({ heapTotal: 20 * 2 ** 20, arrayBuffers: gainMiB * 2 ** 20 });
+  clock.advance(29_000);
+  expect(compress).toHaveBeenCalledTimes(earlyCalls);
+  clock.advance(2000);
+  expect(compress).toHaveBeenCalledOnce();
 });

@@ -1,0 +1,46 @@
+import { performance } from "node:perf_hooks";
+import { setFlagsFromString } from "node:v8";
+
+/** Only tiny functions are inlined. That halves the memory that compiling takes, and DNS is as fast. */
+const INLINING_FLAGS = ["--max-inlined-bytecode-size-cumulative=0", "--max-inlined-bytecode-size-absolute=300"];
+
+/** Longer than a push to a mesh of a thousand services keeps the agent busy. */
+const LEAST_WINDOW_MS = 25;
+const BUSY_SHARE = 0.75;
+
+/** How long the event loop has worked and waited, in all. */
+type ReadLoop = () => { readonly active: number; readonly idle: number };
+
+/**
+ * Lets V8's optimizing compiler run only while the agent is flat out. Its threads keep several megabytes for good,
+ * which buys nothing at the pace of most Pods. What it has already compiled stays in use.
+ */
+export class Optimizer {
+  private isOn = false;
+  private readonly readLoop: ReadLoop;
+  /** Absent until it is allowed. */
+  private lastReading: ReturnType<ReadLoop> | undefined;
+
+  constructor(readLoop: ReadLoop = () => performance.eventLoopUtilization()) {
+    this.readLoop = readLoop;
+    for (const flag of ["--no-opt", ...INLINING_FLAGS]) setFlagsFromString(flag);
+  }
+
+  /** Call it once the start is over, since what is hot until then hardly runs again. */
+  allow(): void {
+    this.lastReading ??= this.readLoop();
+  }
+
+  /** Call it often while there is work. */
+  review(): void {
+    if (!this.lastReading) return;
+    const reading = this.readLoop();
+    const activeMs = reading.active - this.lastReading.active;
+    const windowMs = activeMs + reading.idle - this.lastReading.idle;
+    if (windowMs < LEAST_WINDOW_MS) return;
+    this.lastReading = reading;
+    const isBusy = activeMs > BUSY_SHARE * windowMs;
+    if (isBusy !== this.isOn) setFlagsFromString(isBusy ? "--opt" : "--no-opt");
+    this.isOn = isBusy;
+  }
+}

@@ -1,0 +1,37 @@
+import { setFlagsFromString } from "node:v8";
+import { expect, test, vi } from "vitest";
+import { Optimizer } from "../../../src/base/optimizer.ts";
+
+vi.mock("node:v8");
+
+/** `work` lets time pass in the event loop, and gives whether V8 may then optimize. */
+function startOptimizer() {
+  const loop = { active: 0, idle: 0 };
+  const optimizer = new Optimizer(() => ({ ...loop }));
+  function work(activeMs, idleMs) {
+    loop.active += activeMs;
+    loop.idle += idleMs;
+    optimizer.review();
+    return setFlagsFromString.mock.calls.flat().findLast((flag) => flag.endsWith("-opt")) === "--opt";
+  }
+  return { optimizer, work };
+}
+
+test("nothing is optimized during the start, however busy that is", () => {
+  const { optimizer, work } = startOptimizer();
+  expect(work(1000, 0)).toBe(false);
+  optimizer.allow();
+  expect(work(10, 100)).toBe(false);
+});
+
+test("it is on while the agent is flat out, and off again afterwards", () => {
+  const { optimizer, work } = startOptimizer();
+  optimizer.allow();
+  expect([work(50, 50), work(90, 10), work(100, 0), work(10, 90)]).toEqual([false, true, true, false]);
+});
+
+test("a burst as short as a push does not turn it on", () => {
+  const { optimizer, work } = startOptimizer();
+  optimizer.allow();
+  expect([work(15, 0), work(1, 100)]).toEqual([false, false]);
+});
