@@ -1,6 +1,7 @@
 // Wires together all that `proxy` serves. It is loaded only once Envoy is booting, since it brings in gRPC.
 import type { AgentStatus } from "./admin/agent-status.ts";
 import { startControlSocket } from "./admin/control-socket.ts";
+import { Latch } from "./base/latch.ts";
 import { MemoryKeeper } from "./base/memory.ts";
 import type { Runtime } from "./base/runtime.ts";
 import type { Scope } from "./base/scope.ts";
@@ -18,9 +19,13 @@ import { startStatusServer } from "./status/index.ts";
 import { startWasm, type Wasm } from "./wasm/index.ts";
 import { startXdsProxy, type XdsProxy } from "./xds/index.ts";
 
+/** Making a key would slow Envoy's boot and its first response. So it waits for that response, but no longer than this. */
+const LONGEST_KEY_DELAY_MS = 300;
+
 /** What Envoy and the app rely on. These outlive the shutdown signal, since Envoy needs them while it drains. */
 export interface Services {
   readonly runtime: Runtime;
+  readonly memory: MemoryKeeper;
   readonly locations: ReturnType<typeof openStateLocations>;
   readonly store: Awaited<ReturnType<typeof openSnapshotStore>>;
   readonly identity: Identity;
@@ -47,7 +52,10 @@ export async function startServices(
   const runtime: Runtime = { ...tools, recordEvent: (kind, message) => store.recordEvent(kind, message) };
   runtime.recordEvent("agent-start", `Holdfast ${HOLDFAST_VERSION} started`);
 
-  const identity = scope.adopt(await startIdentity(config.identity, { locations, ...sockets }, runtime));
+  const keyMayBegin = new Latch();
+  tools.clock.after(config.envoy ? LONGEST_KEY_DELAY_MS : 0, keyMayBegin.release);
+  const identityLinks = { locations, keyMayBegin: keyMayBegin.released, ...sockets };
+  const identity = scope.adopt(await startIdentity(config.identity, identityLinks, runtime));
   const dns = config.dns && scope.adopt(await startDns(config.dns, runtime));
   const wasm = scope.adopt(await startWasm(config.wasm, { filesInUse: () => store.filesInUse() }, runtime));
   const xdsLinks = {
@@ -58,16 +66,23 @@ export async function startServices(
     onNameTable: dns?.setNameTable.bind(dns),
     onTrustBundle: identity.setTrustBundle,
     onResponse: (bytes: number) => memory.notePassing(bytes),
-    onConnected: identity.controlPlaneReturned,
+    onConnected() {
+      keyMayBegin.release();
+      identity.controlPlaneReturned();
+    },
   };
-  const xds = scope.adopt(await startXdsProxy(config.xds, xdsLinks, runtime));
-  if (config.envoy) xds.envoyStarted();
-  return { runtime, locations, store, identity, dns, wasm, xds };
+  const xds = scope.adopt(startXdsProxy(config.xds, xdsLinks, runtime));
+  if (config.envoy) {
+    xds.envoyStarted();
+    xds.dialEarly(config.bootstrap.deltaXds ? "delta" : "sotw");
+  }
+  return { runtime, memory, locations, store, identity, dns, wasm, xds };
 }
 
 async function mergeStatus(config: AgentConfig, services: Services, envoy: Envoy | undefined): Promise<AgentStatus> {
-  await envoy?.refreshReadiness();
   const { locations, store, identity, dns, wasm, xds } = services;
+  // The question takes milliseconds from a starting Envoy, and until it has its config the answer is known.
+  if (xds.status().blockers.length === 0) await envoy?.refreshReadiness();
   const parts = [xds.status(), identity.status(), dns?.status(), envoy?.status()] as const;
   const blockers = parts.flatMap((part) => part?.blockers ?? []);
   return {

@@ -17,7 +17,11 @@ function superviseEnvoy(
   tools: Tools,
 ): Promise<Envoy> {
   const runtime: Runtime = { ...tools, recordEvent: (kind, message) => services()?.runtime.recordEvent(kind, message) };
-  const links = { onStarted: () => services()?.xds.envoyStarted(), onExited: () => services()?.xds.envoyExited() };
+  const links = {
+    onStarted: () => services()?.xds.envoyStarted(),
+    onReady: () => services()?.memory.noteReady(),
+    onExited: () => services()?.xds.envoyExited(),
+  };
   return startEnvoy(config, { bootstrapPath, ...links }, runtime);
 }
 

@@ -19,6 +19,7 @@ export interface EnvoyLinks {
   readonly bootstrapPath: string;
   /** Called for each process, before it can connect to anything. */
   onStarted(): void;
+  onReady(): void;
   onExited(): void;
 }
 
@@ -173,7 +174,9 @@ export class Supervisor {
   private async check(run: Run, timeoutMs: number): Promise<void> {
     const waitsFor = await (this.isReady() ? run.admin.ping(timeoutMs) : run.admin.progress(timeoutMs));
     if (waitsFor) run.waitsFor = waitsFor;
+    const wasReady = this.isReady();
     this.handleFor(run, { kind: "answered", ready: !waitsFor });
+    if (!wasReady && this.isReady()) this.links.onReady();
   }
 
   private async watch(run: Run, timeoutMs: number): Promise<void> {

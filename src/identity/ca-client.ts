@@ -42,7 +42,7 @@ function remedyFor(cause: FailureCause, { tls, tokenPath }: Endpoint, sent: Link
     : ` There is no token in ${tokenPath}: put a fresh one there.`;
 }
 
-/** Gets certificates signed. It begins on its first key as soon as it is made. */
+/** Gets certificates signed. */
 export class CaClient {
   private readonly config: CaConfig;
   private readonly identity: string;
@@ -57,7 +57,6 @@ export class CaClient {
     this.identity = identity;
     this.runtime = runtime;
     this.metrics = metrics;
-    void this.nextKey();
   }
 
   /** Tries each address in order. Never rejects. */

@@ -27,6 +27,7 @@ export interface CaSource extends Service {
 
 export interface CaSourceLinks {
   readonly locations: StateLocations;
+  readonly keyMayBegin: Promise<void>;
   readonly output: OutputFiles | undefined;
   readonly metrics: CaMetrics;
   readonly fileTools: FileTools;
@@ -48,7 +49,7 @@ function followMountedRoot(config: IdentityConfig, path: string, onChange: () =>
 export async function startCaSource(
   config: IdentityConfig,
   ca: CaConfig,
-  { locations, output, metrics, fileTools, onIssued }: CaSourceLinks,
+  { locations, keyMayBegin, output, metrics, fileTools, onIssued }: CaSourceLinks,
   runtime: Runtime,
 ): Promise<CaSource> {
   ca.problems.throwIfAnyError();
@@ -81,7 +82,7 @@ export async function startCaSource(
     ca,
     saved,
     {
-      request: (signal) => client.request(clientCertificate(), signal),
+      request: (signal) => keyMayBegin.then(() => client.request(clientCertificate(), signal)),
       onRetry: () => metrics.retried(),
       onIssued(issued) {
         held = issued;

@@ -19,6 +19,8 @@ export { detectExternalSds, type ExternalSds } from "./external-sds.ts";
 export interface IdentityLinks {
   readonly locations: StateLocations;
   readonly externalWorkloadSds: boolean;
+  /** The first key is not made before this resolves. */
+  readonly keyMayBegin: Promise<void>;
 }
 
 export interface Identity extends Service {
@@ -57,7 +59,7 @@ export async function startIdentity(config: IdentityConfig, links: IdentityLinks
   const fileTools = { clock, log, metrics: declareFileMetrics(metrics), settleMs: config.fileSettleMs };
   const scope = new Scope(log);
   const output = config.output && scope.adopt(new OutputFiles(config.output, clock, log));
-  const workloadLinks = { locations: links.locations, output, metrics: declareCaMetrics(metrics), fileTools };
+  const workloadLinks = { ...links, output, metrics: declareCaMetrics(metrics), fileTools };
   const workload = links.externalWorkloadSds ? undefined : scope.adopt(new Workload(config, workloadLinks, runtime));
   const secrets = new Secrets(config, workload, fileTools);
   declareCertificateMetrics(metrics, () => workload?.status() ?? null);

@@ -13,6 +13,7 @@ import { EXPIRING_SHARE, type Health } from "./renewal.ts";
 
 export interface WorkloadLinks {
   readonly locations: StateLocations;
+  readonly keyMayBegin: Promise<void>;
   readonly output: OutputFiles | undefined;
   readonly metrics: CaMetrics;
   readonly fileTools: FileTools;

@@ -46,12 +46,14 @@ function randomPrime(bits: number): Promise<bigint> {
 
 /**
  * As {@link generateKey}, for the key that a Pod's readiness waits on. OpenSSL 3.0, which Node 20 has, takes about
- * three times as long over an RSA key as over two primes, and can look for those side by side. Later releases are
- * quick by themselves, and a FIPS module must make its own keys, so both are left to it.
+ * three times as long over an RSA key as over two primes. Later releases are quick by themselves, and a FIPS module
+ * must make its own keys, so both are left to it.
  */
 export async function generateKeyQuickly(spec: KeySpec): Promise<KeyObject> {
   const slow = process.versions.openssl.startsWith("3.0.") && !getFips();
   if (spec.algorithm !== "RSA" || !slow || spec.bits % 16 !== 0) return generateKey(spec);
-  const [p, q] = await Promise.all([randomPrime(spec.bits / 2), randomPrime(spec.bits / 2)]);
+  // One after the other, which leaves Envoy a core.
+  const p = await randomPrime(spec.bits / 2);
+  const q = await randomPrime(spec.bits / 2);
   return rsaKeyFromPrimes(p, q, spec.bits) ?? generateKey(spec);
 }

@@ -2,14 +2,14 @@ import { Server, type ServerDuplexStream } from "@grpc/grpc-js";
 import type { OperatorControls, XdsStatus } from "../admin/agent-status.ts";
 import type { Runtime } from "../base/runtime.ts";
 import type { Service } from "../base/scope.ts";
-import { listenOnSocket } from "../base/unix-socket.ts";
 import type { XdsConfig } from "../config/areas/xds.ts";
-import { ADS_PATHS } from "../wire/discovery.ts";
+import { ADS_PATHS, type Variant } from "../wire/discovery.ts";
 import { addMethod, serveOn } from "../wire/grpc-server.ts";
 import { AgentResources } from "./agent-resources.ts";
 import { Clients } from "./clients.ts";
 import { createControls } from "./controls.ts";
 import { OutageLog } from "./core/outage-log.ts";
+import { Dialler } from "./dialler.ts";
 import { DownstreamCall } from "./downstream-call.ts";
 import type { DriverContext } from "./driver.ts";
 import type { XdsLinks } from "./links.ts";
@@ -25,10 +25,12 @@ export interface XdsProxy extends Service, OperatorControls {
   /** The agent has started an Envoy, which therefore holds nothing. Call it before that Envoy can be heard. */
   envoyStarted(): void;
   envoyExited(): void;
+  /** A client is about to connect, so its stream to the control plane can be opened now. */
+  dialEarly(variant: Variant): void;
 }
 
 /** Serves ADS on the XDS socket. Stop it before the store, since it saves what policy is still unsaved. */
-export async function startXdsProxy(config: XdsConfig, links: XdsLinks, runtime: Runtime): Promise<XdsProxy> {
+export function startXdsProxy(config: XdsConfig, links: XdsLinks, runtime: Runtime): XdsProxy {
   const log = runtime.logging("xdsproxy");
   const stopping = new AbortController();
   const context: DriverContext = {
@@ -37,7 +39,7 @@ export async function startXdsProxy(config: XdsConfig, links: XdsLinks, runtime:
     runtime,
     log,
     clock: runtime.clock,
-    credentials: links.credentials,
+    dialler: new Dialler(config, links.credentials, runtime.clock),
     stopping: stopping.signal,
     metrics: declareXdsMetrics(runtime.metrics, () => clients.status()),
     agentResources: new AgentResources(links, config.wantsTrustBundle, log),
@@ -57,7 +59,7 @@ export async function startXdsProxy(config: XdsConfig, links: XdsLinks, runtime:
       clients.accept(new DownstreamCall(call, variant, context.metrics));
     });
   }
-  const socket = serveOn(server, links.listener ?? (await listenOnSocket(config.socketPath)));
+  const socket = serveOn(server, links.listener);
   const restored = context.agentResources.restoreAll(config.nodeId);
 
   return {
@@ -66,8 +68,10 @@ export async function startXdsProxy(config: XdsConfig, links: XdsLinks, runtime:
     reportHealth: (failure) => clients.reportHealth(failure),
     envoyStarted: () => clients.envoyStarted(),
     envoyExited: () => clients.envoyExited(),
+    dialEarly: (variant) => context.dialler.dialEarly(config.addresses[0] ?? "", variant),
     async stop() {
       stopping.abort();
+      context.dialler.dropEarly();
       clients.stop();
       await Promise.all([socket.stop(), restored]);
     },

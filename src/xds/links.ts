@@ -5,8 +5,8 @@ import type { CredentialSource } from "../wire/link.ts";
 
 /** What the ADS proxy uses of the rest of the agent. */
 export interface XdsLinks {
-  /** The XDS socket, if it was bound beforehand. */
-  readonly listener?: SocketListener;
+  /** The XDS socket, which is bound before Envoy starts. */
+  readonly listener: SocketListener;
   readonly store: SnapshotStore;
   readonly credentials: CredentialSource;
   readonly extensions?: ExtensionRewriter;

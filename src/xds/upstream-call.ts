@@ -3,11 +3,12 @@ import type { Cancel, Clock } from "../base/clock.ts";
 import { describeError } from "../base/errors.ts";
 import type { Logger } from "../base/log.ts";
 import { xdsSettings, type XdsConfig } from "../config/areas/xds.ts";
-import { openChannel, type Channel } from "../wire/channel.ts";
-import { ADS_PATHS, type Variant } from "../wire/discovery.ts";
+import type { Channel } from "../wire/channel.ts";
+import type { Variant } from "../wire/discovery.ts";
 import { classifyFailure, isOversize, type Failure } from "../wire/failure.ts";
 import { unchanged } from "../wire/grpc-server.ts";
-import type { CredentialSource, LinkCredentials } from "../wire/link.ts";
+import type { LinkCredentials } from "../wire/link.ts";
+import type { Dialled, Dialler } from "./dialler.ts";
 import type { XdsMetrics } from "./metrics.ts";
 
 /** grpc-js has no public PING. istiod answers this at once, with UNIMPLEMENTED, and logs nothing. */
@@ -22,7 +23,7 @@ const LINGER_MS = 250;
 
 export interface UpstreamContext {
   readonly config: XdsConfig;
-  readonly credentials: CredentialSource;
+  readonly dialler: Dialler;
   readonly clock: Clock;
   readonly log: Logger;
   readonly metrics: XdsMetrics;
@@ -30,7 +31,7 @@ export interface UpstreamContext {
   readonly stopping: AbortSignal;
 }
 
-/** None is called from the constructor, nor after `hangUp` or `failed`. */
+/** Only `opened` may be called from the constructor, and none is called after `hangUp` or `failed`. */
 export interface UpstreamListener {
   opened(): void;
   response(bytes: Buffer): void;
@@ -54,7 +55,7 @@ export class UpstreamCall {
     this.variant = variant;
     this.listener = listener;
     try {
-      this.dial(context.credentials(address));
+      this.follow(context.dialler.dial(address, variant));
     } catch (error) {
       context.metrics.dialFailed();
       this.failAfter(0, { cause: "tls", detail: describeError(error), refusal: false });
@@ -107,23 +108,14 @@ export class UpstreamCall {
     this.cancelTimer = clock.after(LINGER_MS, () => this.close());
   }
 
-  private dial(credentials: LinkCredentials, onOpen?: () => void): void {
-    const { config } = this.context;
-    const options = {
-      "grpc.max_receive_message_length": config.maxResponseBytes,
-      "grpc.keepalive_time_ms": config.keepalive.intervalMs,
-      "grpc.keepalive_timeout_ms": config.keepalive.timeoutMs,
-    };
-    const channel = (this.channel = openChannel(this.address, credentials, options, config.proxyVariables));
-    const call = channel.client.makeBidiStreamRequest(ADS_PATHS[this.variant], unchanged, unchanged, channel.metadata);
+  private follow({ channel, call, credentials, ended }: Dialled, onOpen?: () => void): void {
+    this.channel = channel;
     this.call = call;
     call.on("data", (bytes: Buffer) => {
       this.noteOpen(onOpen);
       if (this.state !== "ended") this.listener.response(bytes);
     });
-    // The status says the same, and also comes when the stream ends in good order.
-    call.on("error", () => undefined);
-    call.on("status", (ending: StatusObject) => this.onStatus(ending, credentials));
+    void ended.then((ending) => call === this.call && this.onStatus(ending, credentials));
     this.watchConnection(channel, onOpen);
   }
 
@@ -171,7 +163,8 @@ export class UpstreamCall {
 
   private dialWithTokenAlone({ tls, headers }: LinkCredentials, { detail }: Failure): void {
     this.close();
-    this.dial({ tls: tls && { ...tls, client: undefined }, headers }, () => {
+    const tokenAlone = { tls: tls && { ...tls, client: undefined }, headers };
+    this.follow(this.context.dialler.dialWith(this.address, this.variant, tokenAlone), () => {
       this.context.log.warn(
         `${this.address} refused the handshake with our certificate (${detail}); using the token alone`,
       );
@@ -194,7 +187,7 @@ export class UpstreamCall {
     // Closing calls the channel's watcher at once, and watching a closed channel again would throw.
     this.call = this.channel = undefined;
     this.cancelTimer?.();
-    call?.removeAllListeners("status").removeAllListeners("data").cancel();
+    call?.removeAllListeners("data").cancel();
     channel?.close();
   }
 }

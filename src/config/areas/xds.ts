@@ -2,7 +2,6 @@ import { parseHostPort } from "../../base/address.ts";
 import { describeError } from "../../base/errors.ts";
 import { proxyFor, type ProxyVariables } from "../../wire/http-proxy.ts";
 import type { ConfigContext } from "../context.ts";
-import { xdsSocketPath } from "../paths.ts";
 import { bytes, count, durationMs, oneOf, text } from "../setting.ts";
 import { sharedSettings } from "./shared.ts";
 
@@ -58,7 +57,6 @@ export const xdsSettings = {
 };
 
 export interface XdsConfig {
-  readonly socketPath: string;
   readonly nodeId: string;
   /** `DISABLE_ENVOY`: the clients are others' processes, and several may be connected at once. */
   readonly withoutEnvoy: boolean;
@@ -122,10 +120,9 @@ function readKeepalive({ env }: ConfigContext): XdsConfig["keepalive"] {
 }
 
 export function readXdsConfig(context: ConfigContext): XdsConfig {
-  const { env, proxyConfig, workload } = context;
+  const { env, workload } = context;
   const addresses = readAddresses(context);
   return {
-    socketPath: xdsSocketPath(proxyConfig.configPath),
     nodeId: workload.nodeId,
     withoutEnvoy: env.get(sharedSettings.disableEnvoy),
     addresses,

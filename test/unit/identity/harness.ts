@@ -57,7 +57,11 @@ export function createPod(t, controlPlane, { env = {}, proxyConfig = {}, files =
       writeSucceeded: () => undefined,
     };
     const runtime = testRuntime(runtimeOptions);
-    const identity = await startIdentity(config, { locations, ...(await detectExternalSds(config)) }, runtime);
+    const identity = await startIdentity(
+      config,
+      { locations, keyMayBegin: Promise.resolve(), ...(await detectExternalSds(config)) },
+      runtime,
+    );
     t.onTestFinished(() => identity.stop());
     return {
       ...identity,

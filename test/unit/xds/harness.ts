@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import { Client, credentials as grpcCredentials } from "@grpc/grpc-js";
 import { expect } from "vitest";
+import { listenOnSocket } from "../../../src/base/unix-socket.ts";
 import * as discovery from "../../../src/wire/discovery.ts";
 import { unchanged } from "../../../src/wire/grpc-server.ts";
 import { CDS, LDS } from "../../../src/wire/type-urls.ts";
@@ -91,9 +92,8 @@ export async function startProxy(
 ) {
   const stored = await openTestStore(t, state);
   const socketPath = join(stored.root, "XDS");
-  const proxy = await startXdsProxy(
+  const proxy = startXdsProxy(
     {
-      socketPath,
       nodeId: NODE.id,
       withoutEnvoy: false,
       addresses: [controlPlane.address],
@@ -106,7 +106,12 @@ export async function startProxy(
       proxyVariables: {},
       ...config,
     },
-    { store: stored.store, credentials: () => credentials, onConnected: () => undefined },
+    {
+      listener: await listenOnSocket(socketPath),
+      store: stored.store,
+      credentials: () => credentials,
+      onConnected: () => undefined,
+    },
     stored.runtime,
   );
   t.onTestFinished(() => proxy.stop());
@@ -114,6 +119,7 @@ export async function startProxy(
     ...stored,
     status: () => proxy.status(),
     stop: () => proxy.stop(),
+    dialEarly: (variant) => proxy.dialEarly(variant),
     connect: (variant, node = NODE) => new SocketClient(t, socketPath, variant, node),
     cause: (cause) => until(() => expect(proxy.status().upstream.cause).toBe(cause)),
     /** Waits until the config has been checkpointed and written. */
