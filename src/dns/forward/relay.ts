@@ -1,6 +1,15 @@
 import { FLAG, HEADER, RCODE, RECORD, TYPE } from "../message/format.ts";
+import { readUint16, writeUint16, writeUint32 } from "../message/numbers.ts";
 import type { Query } from "../message/query.ts";
-import { appendOpt, NO_OPTIONS, OPT_BYTES, responseFlags, sizeLimit, startMessage } from "../message/response.ts";
+import {
+  appendOpt,
+  copyBytes,
+  NO_OPTIONS,
+  OPT_BYTES,
+  responseFlags,
+  sizeLimit,
+  startMessage,
+} from "../message/response.ts";
 import { rcodeOf, type Reply } from "./reply.ts";
 
 /** How a reply's TTLs change on their way to the client. */
@@ -45,22 +54,22 @@ export function relay(query: Query, reply: Reply, { capSeconds, ageSeconds, stal
   const edns = needsOurOpt(query, reply, limit) ? query.edns : undefined;
   const options = stale ? STALE_ANSWER_OPTION : NO_OPTIONS;
   const optBytes = edns ? OPT_BYTES + options.length : 0;
-  const answers = reply.packet.readUInt16BE(HEADER.answers);
-  const needed = answers + reply.packet.readUInt16BE(HEADER.authorities);
+  const answers = readUint16(reply.packet, HEADER.answers);
+  const needed = answers + readUint16(reply.packet, HEADER.authorities);
   const fitting = countFitting(reply, needed, limit - optBytes);
   const end = reply.records[fitting - 1]?.end ?? query.questionEnd;
 
   const flags = relayedFlags(query, reply, fitting < needed);
   const response = startMessage(query, flags, end - query.questionEnd + optBytes);
-  reply.packet.copy(response, query.questionEnd, query.questionEnd, end);
-  response.writeUInt16BE(Math.min(fitting, answers), HEADER.answers);
-  response.writeUInt16BE(Math.max(0, Math.min(fitting, needed) - answers), HEADER.authorities);
-  response.writeUInt16BE(Math.max(0, fitting - needed), HEADER.additionals);
+  copyBytes(reply.packet, query.questionEnd, end, response, query.questionEnd);
+  writeUint16(response, Math.min(fitting, answers), HEADER.answers);
+  writeUint16(response, Math.max(0, Math.min(fitting, needed) - answers), HEADER.authorities);
+  writeUint16(response, Math.max(0, fitting - needed), HEADER.additionals);
   for (const { type, fields } of reply.records) {
     if (fields > end) break;
     if (type === TYPE.opt) continue;
     const capped = Math.min(response.readUInt32BE(fields + RECORD.ttl), capSeconds);
-    response.writeUInt32BE(stale ? capSeconds : Math.max(0, capped - ageSeconds), fields + RECORD.ttl);
+    writeUint32(response, stale ? capSeconds : Math.max(0, capped - ageSeconds), fields + RECORD.ttl);
   }
   if (edns) appendOpt(response, edns, 0, options);
   return response;

@@ -1,4 +1,5 @@
 import { CLASS_INTERNET, FLAG, HEADER, HEADER_BYTES, POINTER, RECORD, TYPE } from "../message/format.ts";
+import { writeUint16, writeUint32 } from "../message/numbers.ts";
 import { lowerCaseByte, type Query } from "../message/query.ts";
 import { appendOpt, copyBytes, OPT_BYTES, responseFlags, sizeLimit, startMessage } from "../message/response.ts";
 import type { Match } from "./table.ts";
@@ -16,11 +17,11 @@ function writeRecordHead(
   ttl: number,
   size: number,
 ): number {
-  const fields = response.writeUInt16BE(POINTER | owner, start);
-  response.writeUInt16BE(type, fields + RECORD.type);
-  response.writeUInt16BE(CLASS_INTERNET, fields + RECORD.class);
-  response.writeUInt32BE(ttl, fields + RECORD.ttl);
-  return response.writeUInt16BE(size, fields + RECORD.dataLength);
+  const fields = writeUint16(response, POINTER | owner, start);
+  writeUint16(response, type, fields + RECORD.type);
+  writeUint16(response, CLASS_INTERNET, fields + RECORD.class);
+  writeUint32(response, ttl, fields + RECORD.ttl);
+  return writeUint16(response, size, fields + RECORD.dataLength);
 }
 
 /** The canonical name is a prefix of the question's, so its labels are taken from there, escapes and all. */
@@ -59,7 +60,7 @@ export function meshAnswer(query: Query, match: Match, ttlSeconds: number, rando
 
   const flags = responseFlags(query.flags, FLAG.authoritative | (fitting < count ? FLAG.truncated : 0));
   const response = startMessage(query, flags, cnameBytes + fitting * recordBytes + optBytes);
-  response.writeUInt16BE(fitting + (cname ? 1 : 0), HEADER.answers);
+  writeUint16(response, fitting + (cname ? 1 : 0), HEADER.answers);
   let owner = HEADER_BYTES;
   if (cname) {
     owner = writeRecordHead(response, query.questionEnd, owner, TYPE.cname, ttlSeconds, cname.length);

@@ -11,6 +11,7 @@ import {
   type Transport,
   TYPE,
 } from "./format.ts";
+import { readUint16 } from "./numbers.ts";
 import { findRecords, type RecordSpan } from "./records.ts";
 
 export interface Edns {
@@ -84,8 +85,8 @@ function readOptionCodes(packet: Buffer, { fields, end }: RecordSpan): number[] 
   const codes: number[] = [];
   let offset = fields + RECORD.data;
   while (offset + OPTION_HEADER_BYTES <= end) {
-    codes.push(packet.readUInt16BE(offset));
-    offset += OPTION_HEADER_BYTES + packet.readUInt16BE(offset + 2);
+    codes.push(readUint16(packet, offset));
+    offset += OPTION_HEADER_BYTES + readUint16(packet, offset + 2);
   }
   return offset === end ? codes : undefined;
 }
@@ -101,7 +102,7 @@ function readExtras(packet: Buffer, questionEnd: number): Pick<Query, "edns" | "
   return {
     edns: {
       version: packet.readUInt8(opt.fields + RECORD.ttl + 1),
-      udpBytes: packet.readUInt16BE(opt.fields + RECORD.class),
+      udpBytes: readUint16(packet, opt.fields + RECORD.class),
       dnssecOk: (packet.readUInt32BE(opt.fields + RECORD.ttl) & DNSSEC_OK) !== 0,
     },
     personal: records.length > 1 || optionCodes.some((code) => !HOP_OPTIONS.includes(code)),
@@ -111,11 +112,11 @@ function readExtras(packet: Buffer, questionEnd: number): Pick<Query, "edns" | "
 /** Gives the query; or the RCODE to turn it down with; or `undefined` for a packet that must get no reply. */
 export function parseQuery(packet: Buffer, transport: Transport): Query | number | undefined {
   if (packet.length < HEADER_BYTES) return undefined;
-  const flags = packet.readUInt16BE(HEADER.flags);
+  const flags = readUint16(packet, HEADER.flags);
   // Two servers that answered each other's responses would never stop.
   if (flags & FLAG.response) return undefined;
   if (flags & FLAG.opcode) return RCODE.notImplemented;
-  const questionEnd = packet.readUInt16BE(HEADER.questions) === 1 ? findQuestionEnd(packet) : undefined;
+  const questionEnd = readUint16(packet, HEADER.questions) === 1 ? findQuestionEnd(packet) : undefined;
   if (questionEnd === undefined) return RCODE.formatError;
   const extras = readExtras(packet, questionEnd);
   if (!extras) return RCODE.formatError;
@@ -124,8 +125,8 @@ export function parseQuery(packet: Buffer, transport: Transport): Query | number
     transport,
     flags,
     name: readName(packet, questionEnd),
-    type: packet.readUInt16BE(questionEnd - QUESTION_TAIL_BYTES),
-    class: packet.readUInt16BE(questionEnd - 2),
+    type: readUint16(packet, questionEnd - QUESTION_TAIL_BYTES),
+    class: readUint16(packet, questionEnd - 2),
     questionEnd,
     edns: extras.edns,
     personal: extras.personal,

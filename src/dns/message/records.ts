@@ -1,4 +1,5 @@
 import { HEADER, HEADER_BYTES, MAX_LABEL_BYTES, POINTER, RECORD } from "./format.ts";
+import { readUint16 } from "./numbers.ts";
 
 /** Where one resource record lies in its message. */
 export interface RecordSpan {
@@ -24,7 +25,7 @@ function skipName(packet: Buffer, start: number): number | undefined {
       continue;
     }
     if (length < POINTER >> 8 || offset + 2 > packet.length) return undefined;
-    const target = packet.readUInt16BE(offset) - POINTER;
+    const target = readUint16(packet, offset) - POINTER;
     if (target < HEADER_BYTES || target >= offset) return undefined;
     end ??= offset + 2;
     offset = target;
@@ -35,17 +36,17 @@ function skipName(packet: Buffer, start: number): number | undefined {
 /** Finds the records of all three sections, which follow the question. Gives `undefined` if any is malformed. */
 export function findRecords(packet: Buffer, questionEnd: number): RecordSpan[] | undefined {
   const count =
-    packet.readUInt16BE(HEADER.answers) +
-    packet.readUInt16BE(HEADER.authorities) +
-    packet.readUInt16BE(HEADER.additionals);
+    readUint16(packet, HEADER.answers) +
+    readUint16(packet, HEADER.authorities) +
+    readUint16(packet, HEADER.additionals);
   const records: RecordSpan[] = [];
   let offset = questionEnd;
   while (records.length < count) {
     const fields = skipName(packet, offset);
     if (fields === undefined || fields + RECORD.data > packet.length) return undefined;
-    offset = fields + RECORD.data + packet.readUInt16BE(fields + RECORD.dataLength);
+    offset = fields + RECORD.data + readUint16(packet, fields + RECORD.dataLength);
     if (offset > packet.length) return undefined;
-    records.push({ type: packet.readUInt16BE(fields + RECORD.type), fields, end: offset });
+    records.push({ type: readUint16(packet, fields + RECORD.type), fields, end: offset });
   }
   return records;
 }

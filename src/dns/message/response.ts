@@ -1,5 +1,6 @@
 // The parts that every response of ours shares: header, echoed question and OPT record.
 import { DNSSEC_OK, FLAG, HEADER, HEADER_BYTES, RECORD, TYPE } from "./format.ts";
+import { readUint16, writeUint16, writeUint32 } from "./numbers.ts";
 import type { Edns, Query } from "./query.ts";
 
 /** The UDP size that we advertise. It avoids fragments on any IPv6 path. */
@@ -28,12 +29,12 @@ export function copyBytes(source: Buffer, start: number, end: number, target: Bu
 export function appendOpt(message: Buffer, { dnssecOk }: Edns, rcode = 0, options = NO_OPTIONS): void {
   const fields = message.length - options.length - RECORD.data;
   message[fields - 1] = 0;
-  message.writeUInt16BE(TYPE.opt, fields + RECORD.type);
-  message.writeUInt16BE(OUR_UDP_BYTES, fields + RECORD.class);
-  message.writeUInt32BE(((rcode >> 4) << 24) | (dnssecOk ? DNSSEC_OK : 0), fields + RECORD.ttl);
-  message.writeUInt16BE(options.length, fields + RECORD.dataLength);
+  writeUint16(message, TYPE.opt, fields + RECORD.type);
+  writeUint16(message, OUR_UDP_BYTES, fields + RECORD.class);
+  writeUint32(message, ((rcode >> 4) << 24) | (dnssecOk ? DNSSEC_OK : 0), fields + RECORD.ttl);
+  writeUint16(message, options.length, fields + RECORD.dataLength);
   copyBytes(options, 0, options.length, message, fields + RECORD.data);
-  message.writeUInt16BE(message.readUInt16BE(HEADER.additionals) + 1, HEADER.additionals);
+  writeUint16(message, readUint16(message, HEADER.additionals) + 1, HEADER.additionals);
 }
 
 export function responseFlags(queryFlags: number, ownFlags: number): number {
@@ -44,10 +45,10 @@ export function responseFlags(queryFlags: number, ownFlags: number): number {
 export function startMessage({ packet, questionEnd }: Query, flags: number, extraBytes: number): Buffer {
   const message = Buffer.allocUnsafe(questionEnd + extraBytes);
   copyBytes(packet, 0, questionEnd, message, 0);
-  message.writeUInt16BE(flags, HEADER.flags);
-  message.writeUInt16BE(0, HEADER.answers);
-  message.writeUInt16BE(0, HEADER.authorities);
-  message.writeUInt16BE(0, HEADER.additionals);
+  writeUint16(message, flags, HEADER.flags);
+  writeUint16(message, 0, HEADER.answers);
+  writeUint16(message, 0, HEADER.authorities);
+  writeUint16(message, 0, HEADER.additionals);
   return message;
 }
 
@@ -60,7 +61,7 @@ export function errorResponse(query: Query, rcode: number): Buffer {
 /** For a packet whose question we could not read. */
 export function headerOnlyResponse(packet: Buffer, rcode: number): Buffer {
   const response = Buffer.alloc(HEADER_BYTES);
-  response.writeUInt16BE(packet.readUInt16BE(HEADER.id), HEADER.id);
-  response.writeUInt16BE(responseFlags(packet.readUInt16BE(HEADER.flags), rcode), HEADER.flags);
+  writeUint16(response, readUint16(packet, HEADER.id), HEADER.id);
+  writeUint16(response, responseFlags(readUint16(packet, HEADER.flags), rcode), HEADER.flags);
   return response;
 }
