@@ -34,7 +34,11 @@ export function createResponder({
     if (query.type === TYPE.axfr || query.type === TYPE.ixfr) return errorResponse(query, RCODE.notImplemented);
     if (query.class !== CLASS_INTERNET || (query.type !== TYPE.a && query.type !== TYPE.aaaa)) return undefined;
     const match = table()?.lookUp(query.name, query.type, searchSuffix());
-    return match && meshAnswer(query, match, ttlSeconds, random);
+    if (!match) return undefined;
+    const response = meshAnswer(query, match, ttlSeconds, random);
+    // Several addresses must be shuffled anew for each query.
+    if (match.addresses.count <= 1) table()?.recentAnswers.add(query.packet, searchSuffix(), response);
+    return response;
   };
 
   const forward = (query: Query, respond: Respond): void => {
@@ -46,6 +50,12 @@ export function createResponder({
   };
 
   return (packet, transport, respond) => {
+    const repeated = table()?.recentAnswers.find(packet, searchSuffix());
+    if (repeated) {
+      counts.requests++;
+      respond(repeated);
+      return true;
+    }
     const query = parseQuery(packet, transport);
     if (query === undefined) return false;
     counts.requests++;

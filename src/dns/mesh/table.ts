@@ -3,6 +3,7 @@ import { ipBytes } from "../ip.ts";
 import { type Addresses, EncodedNames } from "./encoded-names.ts";
 import { HashIndex, hashSpan, hashText } from "./hash-index.ts";
 import { type Home, namesOf } from "./names.ts";
+import { RecentAnswers } from "./recent-answers.ts";
 
 export interface Match {
   readonly addresses: Addresses;
@@ -22,6 +23,8 @@ const ASTERISK = 0x2a;
 export class MeshTable {
   readonly body: Uint8Array;
   readonly hostCount: number;
+  /** Kept here, so that none outlives the table that it came from. */
+  readonly recentAnswers = new RecentAnswers();
   private readonly home: Home;
   private readonly homeNamespaceHash: number;
   /** Offsets of entries in the body, under each name that they might answer to. */

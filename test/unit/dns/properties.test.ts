@@ -56,7 +56,9 @@ test("an answer for a mesh name is the one that dns-packet builds, but for compr
     const target = wildcard ? `Any.depth.${host}` : host;
     const name = searched ? `${target}.${SEARCH}` : target;
     // The largest random number leaves the addresses in their order.
-    const { bytes } = simulate({ table, ttlSeconds: ttl, random: () => 0.999999 }).ask(name, options);
+    const proxy = simulate({ table, ttlSeconds: ttl, random: () => 0.999999 });
+    const { bytes } = proxy.ask(name, options);
+    expect(proxy.ask(name, options).bytes).toEqual(bytes);
 
     const query = dnsPacket.decode(encodeQuery(name, options));
     const owner = { questions: [{ name: searched ? target.toLowerCase() : name, type: options.type }] };

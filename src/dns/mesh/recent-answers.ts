@@ -1,0 +1,37 @@
+import { HEADER } from "../message/format.ts";
+import { readUint16, writeUint16 } from "../message/numbers.ts";
+
+export const MAX_RECENT_ANSWERS = 2048;
+/** The response to a query this short fits any client, so it is the same over UDP and TCP. */
+const MAX_QUERY_BYTES = 160;
+
+function keyOf(packet: Buffer): string {
+  return packet.toString("latin1", HEADER.flags);
+}
+
+/**
+ * Responses, filed under the bytes of their queries. An app asks the same few questions over and over, in packets that
+ * differ only in their id, and a repeat needs neither parsing nor encoding.
+ */
+export class RecentAnswers {
+  /** As strings, since each small buffer would keep alive the pool that it was cut from. */
+  private readonly responses = new Map<string, string>();
+  /** Answers depend on it, so these are good for no other. */
+  private searchSuffix = "";
+
+  find(packet: Buffer, searchSuffix: string): Buffer | undefined {
+    if (packet.length > MAX_QUERY_BYTES || searchSuffix !== this.searchSuffix) return undefined;
+    const known = this.responses.get(keyOf(packet));
+    if (known === undefined) return undefined;
+    const response = Buffer.from(known, "latin1");
+    writeUint16(response, readUint16(packet, HEADER.id), HEADER.id);
+    return response;
+  }
+
+  add(packet: Buffer, searchSuffix: string, response: Buffer): void {
+    if (packet.length > MAX_QUERY_BYTES) return;
+    if (searchSuffix !== this.searchSuffix || this.responses.size >= MAX_RECENT_ANSWERS) this.responses.clear();
+    this.searchSuffix = searchSuffix;
+    this.responses.set(keyOf(packet), response.toString("latin1"));
+  }
+}
