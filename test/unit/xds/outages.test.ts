@@ -205,6 +205,18 @@ describe.for(VARIANTS)("%s", (variant) => {
     expect(world.envoy.dump().listeners.inbound).toBe(2);
   });
 
+  test("a pinned client that reconnects and asks for clusters last is sent their endpoints again", () => {
+    const world = bootedWorld(variant);
+    const names = namesOf(world.store.snapshot.types.get(EDS));
+    world.pin(1);
+    world.run(SETTLE_MS);
+    const client = new ScriptedClient(world);
+    client.take(EDS, names);
+    client.ask(CDS);
+    const types = client.responses.map(({ typeUrl }) => typeUrl);
+    expect(types.slice(types.lastIndexOf(CDS)).slice(0, 2)).toEqual([CDS, EDS]);
+  });
+
   test("a new Envoy that needs no routes still gets its config saved", () => {
     const world = bootedWorld(variant);
     world.istiod.remove(listener("reviews"));
