@@ -12,6 +12,11 @@ export interface CheckResult {
 
 export function checkFolder(source: ConfigSource, domain: string): CheckResult {
   const { config, findings } = new ConfigFolder(source).read();
+  // A pipeline that names the wrong folder would otherwise pass for ever.
+  if (config.objects.size === 0 && !findings.some(isError)) {
+    const message = "it holds no object to check. Give --config-dir the folder of your .yaml, .yml or .json files.";
+    return { objects: 0, findings: [...findings, { level: "error", file: source.configDirectory, message }] };
+  }
   // With a file missing from the mesh, sound routes into it would be blamed.
   const mistakes = findings.some(isError) ? [] : analyze(config, buildMesh(config, domain), domain);
   const byPlace = (left: Finding, right: Finding): number =>

@@ -30,6 +30,12 @@ test("sound routes pass, and a destination with no weight is not judged", (t) =>
   });
 });
 
+test("a folder with nothing to check fails", (t) => {
+  const { failed, lines } = check(t, { "reviews.json": "" });
+  expect(failed).toBe(true);
+  expect(lines[0]).toContain("error: it holds no object to check");
+});
+
 test.for([
   [
     { subset: "v22" },
