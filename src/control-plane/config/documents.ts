@@ -1,5 +1,6 @@
 // YAML and JSON text as plain values, with the line of any field on request.
 import { CORE_SCHEMA, EVENT_ID, getScalarValue, loadAll, mergeTag, parseEvents, YAMLException } from "js-yaml";
+import { isObject } from "../../config/json.ts";
 import type { FieldPath } from "./finding.ts";
 
 /** Aliases may grow a file to this many times its size, plus the allowance. */
@@ -16,9 +17,6 @@ export class UnreadableText extends Error {
   }
 }
 
-export const isRecord = (value: unknown): value is Record<string, unknown> =>
-  typeof value === "object" && value !== null && !Array.isArray(value);
-
 /** Spells out aliases, within a budget, and drops null fields as the Kubernetes API server does. */
 function expand(documents: unknown[], textLength: number): unknown[] {
   let budget = textLength * MOST_EXPANSION + EXPANSION_ALLOWANCE;
@@ -28,7 +26,7 @@ function expand(documents: unknown[], textLength: number): unknown[] {
       throw new UnreadableText("its aliases expand too far. Write the repeated parts out, or remove them.");
     }
     if (Array.isArray(value)) return value.map((item) => copy(item, depth + 1));
-    if (!isRecord(value)) return value;
+    if (!isObject(value)) return value;
     const fields = Object.entries(value).filter(([, field]) => field !== null);
     return Object.fromEntries(fields.map(([name, field]) => [name, copy(field, depth + 1)]));
   };

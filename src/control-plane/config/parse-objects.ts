@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { nearestName } from "../../base/text.ts";
-import { isRecord, lineFinder, parseDocuments } from "./documents.ts";
+import { isObject } from "../../config/json.ts";
+import { lineFinder, parseDocuments } from "./documents.ts";
 import { formatPath, type FieldPath, type Finding, type Locate } from "./finding.ts";
 import { KINDS, objectId, type ConfigObject, type Kind, type LocatedObject } from "./objects.ts";
 import { dnsLabel, labels, textThat } from "./schema/common.ts";
@@ -78,7 +79,7 @@ function isServed(apiVersion: string, kind: string): kind is Kind {
 }
 
 function parseObject(input: unknown, locateField: Locate): Validated<LocatedObject> {
-  if (!isRecord(input) || !("apiVersion" in input || "kind" in input)) {
+  if (!isObject(input) || !("apiVersion" in input || "kind" in input)) {
     const message =
       "this is no Kubernetes object: it has no apiVersion or kind. Add them, move it out of this folder, or name it with --meshConfig if it is the mesh config.";
     return { findings: [{ ...locateField([]), level: "error", message }] };
@@ -107,12 +108,12 @@ function parseObject(input: unknown, locateField: Locate): Validated<LocatedObje
 function itemsOf(document: unknown, path: FieldPath): [unknown, FieldPath][] {
   if (document === null) return [];
   if (Array.isArray(document)) return document.flatMap((item, index) => itemsOf(item, [...path, index]));
-  if (!isRecord(document) || typeof document.kind !== "string" || !document.kind.endsWith("List")) {
+  if (!isObject(document) || typeof document.kind !== "string" || !document.kind.endsWith("List")) {
     return [[document, path]];
   }
   // In a typed list, such as PodList, the API server leaves each item's type out.
   const type = document.kind === "List" ? {} : { apiVersion: document.apiVersion, kind: document.kind.slice(0, -4) };
-  const withType = (item: unknown): unknown => (isRecord(item) ? { ...type, ...item } : item);
+  const withType = (item: unknown): unknown => (isObject(item) ? { ...type, ...item } : item);
   const { items = [] } = document;
   return itemsOf(Array.isArray(items) ? items.map(withType) : items, [...path, "items"]);
 }

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { nearestName } from "../../base/text.ts";
-import { isRecord } from "./documents.ts";
+import { isObject } from "../../config/json.ts";
 import type { FieldPath, Finding, Locate } from "./finding.ts";
 
 const TYPE_NAMES: Readonly<Record<string, string>> = {
@@ -15,7 +15,7 @@ const TYPE_NAMES: Readonly<Record<string, string>> = {
 
 function describeValue(value: unknown): string {
   if (Array.isArray(value)) return "a list";
-  return isRecord(value) ? "a mapping" : JSON.stringify(value).slice(0, 80);
+  return isObject(value) ? "a mapping" : JSON.stringify(value).slice(0, 80);
 }
 
 function quotingHint(expected: string, found: unknown): string {
@@ -75,7 +75,7 @@ export function unknownFields(schema: z.core.$ZodType, value: unknown, path: Fie
   if (schema instanceof z.ZodArray && Array.isArray(value)) {
     return value.flatMap((item, index) => unknownFields(schema.element, item, [...path, index]));
   }
-  if (!isRecord(value)) return [];
+  if (!isObject(value)) return [];
   return Object.entries(value).flatMap(([name, field]) => {
     if (schema instanceof z.ZodRecord) return unknownFields(schema.valueType, field, [...path, name]);
     if (!(schema instanceof z.ZodObject)) return [];

@@ -2,7 +2,7 @@ import { isIP } from "node:net";
 import { AgentError } from "../../base/errors.ts";
 import type { Node } from "../../wire/discovery.ts";
 import { structToJson, type Json } from "../../wire/standard.ts";
-import { isRecord } from "../config/documents.ts";
+import { isObject } from "../../config/json.ts";
 import type { Labels } from "../config/schema/common.ts";
 
 const NODE_TYPES = ["sidecar", "router", "waypoint", "ztunnel"];
@@ -34,7 +34,7 @@ const textOf = (value: Json | undefined): string | undefined =>
 const isTrue = (value: Json | undefined): boolean => /^(1|t|true)$/i.test(textOf(value) ?? "");
 
 function labelsOf(value: Json | undefined): Labels {
-  const entries = isRecord(value) ? Object.entries(value) : [];
+  const entries = isObject(value) ? Object.entries(value) : [];
   return Object.fromEntries(entries.filter((entry): entry is [string, string] => typeof entry[1] === "string"));
 }
 
