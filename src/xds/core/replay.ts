@@ -62,7 +62,9 @@ export class Replay {
     const age = formatDuration(Math.max(0, step.wallMs - saved.confirmedAtMs));
     step.log("warn", `serving saved config, last confirmed ${age} ago, because ${REASONS[reason]}`, "replay");
     step.count("replays", reason);
-    sender.sendAll(saved, CACHED_TYPES);
+    const clusters = client.subscriptions.get(CDS);
+    const hasHadClusters = clusters?.wildcard && !clusters.awaitsWildcard;
+    sender.sendAll(saved.overlay && hasHadClusters ? saved.withoutClustersThatCannotWarm() : saved, CACHED_TYPES);
   }
 
   /** Whether a dial that has not been answered should give way to the snapshot. */

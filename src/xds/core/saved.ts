@@ -1,6 +1,7 @@
-import type { ResourceSet, Snapshot } from "../../snapshot/snapshot.ts";
+import type { ResourceSet, Snapshot, StoredResource } from "../../snapshot/snapshot.ts";
 import type { SavedState } from "../../snapshot/store.ts";
-import { SDS } from "../../wire/type-urls.ts";
+import { CDS, EDS, SDS } from "../../wire/type-urls.ts";
+import { endpointsNameOf } from "../codec/resource-fields.ts";
 import { pick } from "./messages.ts";
 import type { Layer, Source } from "./sender.ts";
 
@@ -41,6 +42,24 @@ export class Saved implements Source {
       layers.push({ origin, version: set.version, resources, mayBeRejected: origin === "overlay" });
     }
     return layers;
+  }
+
+  /**
+   * For a cold client that has had live clusters. One that Envoy rejected has no saved endpoints, so if the client has
+   * been sent a mended one, only its removal lets that client boot.
+   */
+  withoutClustersThatCannotWarm(): Source {
+    const canWarm = ({ body }: StoredResource): boolean => {
+      const name = endpointsNameOf(body);
+      return name === "" || [this.snapshot, this.overlay].some((each) => each?.types.get(EDS)?.resources.has(name));
+    };
+    const reduce = (layer: Layer): Layer => ({
+      ...layer,
+      resources: new Map([...layer.resources].filter(([, cluster]) => canWarm(cluster))),
+    });
+    return {
+      layers: (typeUrl, names) => this.layers(typeUrl, names).map((layer) => (typeUrl === CDS ? reduce(layer) : layer)),
+    };
   }
 
   /**

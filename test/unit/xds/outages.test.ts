@@ -192,6 +192,19 @@ describe.for(VARIANTS)("%s", (variant) => {
     });
   });
 
+  test("a new Envoy boots though the control plane goes just after it has mended a rejected cluster", () => {
+    const world = newWorld(variant);
+    world.istiod.put(cluster("broken", { bad: "late" }), endpoints("broken"));
+    world.startEnvoy();
+    world.run(SETTLE_MS);
+    world.istiod.put(cluster("broken", { revision: 2 }));
+    world.restartContainer();
+    expect(world.run(SETTLE_MS, () => world.envoy.warming.includes("broken"))).toBe(true);
+    world.setControlPlane("down");
+    expect(world.run(10_000, () => world.envoy.ready && world.ready)).toBe(true);
+    expect(world.envoy.warming).toEqual([]);
+  });
+
   test("policy that Envoy is given at the end of a pin is saved, though the control plane then goes", () => {
     const world = bootedWorld(variant);
     world.pin(1);
