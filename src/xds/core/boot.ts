@@ -1,4 +1,4 @@
-import { CDS, LDS } from "../../wire/type-urls.ts";
+import { CDS, EDS, LDS } from "../../wire/type-urls.ts";
 import type { Entry } from "./ledger.ts";
 import { AWAITED_NAMED_TYPES } from "./resource-types.ts";
 import type { Subscription } from "./subscription.ts";
@@ -9,6 +9,8 @@ export class Boot {
   /** After a replay any verdict counts, since an overlay is expected to be rejected again. */
   replayed = false;
   private readonly accepted = new Map<string, Set<string>>();
+  /** Envoy asks for listeners once its first clusters are up. It boots without waiting for any that come later. */
+  private firstEndpoints: ReadonlySet<string> | undefined;
 
   /** Envoy is not ready before this, whatever else it has. */
   get hasClustersAndListeners(): boolean {
@@ -18,6 +20,7 @@ export class Boot {
   finish(): void {
     this.booted = true;
     this.accepted.clear();
+    this.firstEndpoints = undefined;
   }
 
   noteVerdict(typeUrl: string, entries: readonly Entry[], acked: boolean): void {
@@ -29,9 +32,13 @@ export class Boot {
 
   /** Envoy subscribes to what a cluster or listener needs before it gives its verdict on them. */
   review(subscriptions: ReadonlyMap<string, Subscription>): void {
-    if (this.booted || !this.hasClustersAndListeners) return;
+    if (this.booted) return;
+    if (subscriptions.has(LDS)) this.firstEndpoints ??= new Set(subscriptions.get(EDS)?.names);
+    if (!this.hasClustersAndListeners) return;
     const hasAllNames = (typeUrl: string): boolean => {
-      return [...(subscriptions.get(typeUrl)?.names ?? [])].every((name) => this.accepted.get(typeUrl)?.has(name));
+      const names = [...(subscriptions.get(typeUrl)?.names ?? [])];
+      const needed = typeUrl === EDS ? names.filter((name) => this.firstEndpoints?.has(name)) : names;
+      return needed.every((name) => this.accepted.get(typeUrl)?.has(name));
     };
     if (AWAITED_NAMED_TYPES.every(hasAllNames)) this.finish();
   }
