@@ -92,6 +92,10 @@ export class Holds {
   }
 
   /** A new stream may have missed any part of a switch. */
+  get hasReplacedListeners(): boolean {
+    return this.switchover?.hasSent(LDS) ?? false;
+  }
+
   clientConnected(): void {
     if (this.config) this.switchover = new Switchover(this.parts, this.config, this.config.clusters);
   }

@@ -32,6 +32,11 @@ export class Switchover {
     return this.stage >= STAGES.length;
   }
 
+  /** Whether the stage that sends this type has begun. */
+  hasSent(typeUrl: string): boolean {
+    return STAGES.slice(0, this.stage + 1).some(({ typeUrls }) => typeUrls.includes(typeUrl));
+  }
+
   advance(): void {
     const { client, sender, step } = this.parts;
     if (this.stage < 0 && !client.boot.booted) {
@@ -50,8 +55,7 @@ export class Switchover {
 
   /** Call when the client opens a type. One that reconnects while it warms opens CDS last. */
   opened(typeUrl: string): void {
-    const isSent = STAGES.slice(0, this.stage + 1).some(({ typeUrls }) => typeUrls.includes(typeUrl));
-    if (isSent) this.parts.sender.sendAll(this.config, [typeUrl]);
+    if (this.hasSent(typeUrl)) this.parts.sender.sendAll(this.config, [typeUrl]);
   }
 
   private isStageOver(): boolean {
