@@ -46,8 +46,8 @@ export class Agenda {
     const hold = holds.current;
     if (!hold) return;
     checkpointer.stopConfirming();
-    checkpointer.forgetPolicy();
     if (hasClient) holds.advance();
+    if (holds.hasReplacedListeners) checkpointer.forgetPolicy();
     const { followsOffer } = holds;
     if (!holds.advanceRelease(checkpointer.configArrivedMs)) return;
     if (followsOffer) checkpointer.notePolicy();
@@ -81,7 +81,8 @@ export class Agenda {
 
   private advanceLive(stream: Upstream): void {
     const { client, rejections } = this.parts;
-    rejections.awaitsVerdict(CDS, client.ledger.pending(CDS)[0]?.sentAtMs ?? Infinity);
+    const unjudgedSinceMs = client.ledger.pending(CDS).map(({ sentAtMs }) => sentAtMs);
+    rejections.awaitsVerdicts(CDS, unjudgedSinceMs);
     if (rejections.takeDueResync()) return this.transitions.resync("rejection", "a rejection may be over");
     const checkpoint = this.policies.checkpointer.advance(stream);
     if (!checkpoint) return;

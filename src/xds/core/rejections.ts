@@ -8,6 +8,8 @@ const RESYNC_DELAY_MS = 500;
 const FIRST_RESYNC_GAP_MS = 30_000;
 const LONGEST_RESYNC_GAP_MS = 600_000;
 const OVERDUE_VERDICT_MS = 10_000;
+/** When no NACK is known of. A starved Envoy in a large mesh must not be sent everything again for being slow. */
+const LONG_OVERDUE_VERDICT_MS = 60_000;
 /** An error's text may differ each time, so the text alone does not bound the log. */
 const LOG_GAP_MS = 5000;
 
@@ -22,6 +24,7 @@ export class Rejections {
   /** The types whose latest live verdict was a NACK. */
   private readonly justRejected = new Set<string>();
   private readonly loggedAtMs = new Map<string, number>();
+  private mayHideNack = false;
   private resyncAtMs = Infinity;
   private nextResyncAllowedMs = -Infinity;
   private gapMs = FIRST_RESYNC_GAP_MS;
@@ -83,16 +86,19 @@ export class Rejections {
 
   /** Something has happened that may have ended a NACK of this type. */
   doubt(typeUrl: string): void {
-    if (!this.onThisStream.has(typeUrl)) return;
-    this.resyncAtMs = Math.min(this.resyncAtMs, Math.max(this.step.nowMs + RESYNC_DELAY_MS, this.nextResyncAllowedMs));
+    if (this.onThisStream.has(typeUrl)) this.planResync();
   }
 
   /**
    * A cluster that changed in a rejected response is applied only with the fix, whose push need not repeat its
-   * endpoints. It then warms for ever, and Envoy withholds the very verdict that would prompt a resync.
+   * endpoints. It then warms for ever, and Envoy withholds the very verdict that would prompt a resync. If several
+   * responses await one, the NACK itself may have been withheld. `sentAtMs` has the time of each, oldest first.
    */
-  awaitsVerdict(typeUrl: string, sinceMs: number): void {
-    if (this.onThisStream.has(typeUrl) && this.step.due(sinceMs + OVERDUE_VERDICT_MS)) this.doubt(typeUrl);
+  awaitsVerdicts(typeUrl: string, sentAtMs: readonly number[]): void {
+    const [oldestMs = Infinity, secondMs = Infinity] = sentAtMs;
+    if (this.onThisStream.has(typeUrl) && this.step.due(oldestMs + OVERDUE_VERDICT_MS)) this.planResync();
+    this.mayHideNack = this.step.due(secondMs + LONG_OVERDUE_VERDICT_MS);
+    if (this.mayHideNack) this.planResync();
   }
 
   /** A whole config has been accepted. What still stands is of a type that the client no longer asks for. */
@@ -103,10 +109,14 @@ export class Rejections {
   }
 
   takeDueResync(): boolean {
-    if (!this.freezeSnapshot || !this.step.due(this.resyncAtMs)) return false;
+    if (!(this.freezeSnapshot || this.mayHideNack) || !this.step.due(this.resyncAtMs)) return false;
     this.resyncAtMs = Infinity;
     this.nextResyncAllowedMs = this.step.nowMs + this.gapMs;
     this.gapMs = Math.min(LONGEST_RESYNC_GAP_MS, this.gapMs * 2);
     return true;
+  }
+
+  private planResync(): void {
+    this.resyncAtMs = Math.min(this.resyncAtMs, Math.max(this.step.nowMs + RESYNC_DELAY_MS, this.nextResyncAllowedMs));
   }
 }

@@ -205,21 +205,6 @@ describe.for(VARIANTS)("%s", (variant) => {
     expect(world.envoy.warming).toEqual([]);
   });
 
-  test("a client that has booted is not rolled back for a later cluster that still warms", () => {
-    const world = bootedWorld(variant);
-    world.envoy = undefined;
-    world.startAgent();
-    const client = new ScriptedClient(world);
-    client.take(CDS);
-    client.take(EDS, ["reviews"]);
-    client.take(LDS);
-    client.ask(EDS, { names: ["reviews", "later"] });
-    client.take(RDS, ["reviews"]);
-    world.setControlPlane("down");
-    world.run(SETTLE_MS);
-    expect(client.all(CDS)).toHaveLength(1);
-  });
-
   test("policy that Envoy is given at the end of a pin is saved, though the control plane then goes", () => {
     const world = bootedWorld(variant);
     world.pin(1);

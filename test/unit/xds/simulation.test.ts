@@ -12,3 +12,10 @@ test(`the invariants hold and Envoy converges in ${SCHEDULES} random schedules`,
     if (seed % 200 === 0) await setImmediate();
   }
 });
+
+// Races that are too narrow to come up in a few thousand schedules. A change to the model's moves needs new seeds.
+test.for([
+  ["an Envoy that has booted is not rolled back for a later cluster that still warms", 577_897],
+  ["a cluster does not warm for ever behind a NACK that Envoy withholds", 968_567],
+  ["policy is saved when a pin ends before it has replaced the listeners", 995_354],
+])("%s", ([, seed]) => simulate(seed));
