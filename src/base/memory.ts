@@ -21,6 +21,9 @@ const SWEEP_AFTER_BYTES = 256 * 1024;
 /** By then the message has gone on to Envoy, and its copies are dead. */
 const SWEEP_DELAY_MS = 50;
 
+/** Unoptimized, reading a message of this size would hold up DNS for tens of milliseconds. */
+const HEAVY_MESSAGE_BYTES = 2 * 2 ** 20;
+
 /** Longer than the wait for a checkpoint, so that one shrinking serves a push and its saving. */
 const QUIET_MS = 700;
 const LONGEST_WAIT_FOR_QUIET_MS = 10_000;
@@ -90,6 +93,7 @@ export class MemoryKeeper implements Service {
 
   /** Buffers of this size will soon be garbage. */
   notePassing(bytes: number): void {
+    if (bytes > HEAVY_MESSAGE_BYTES) this.optimizer.expectLoad();
     this.unsweptBytes += bytes;
     if (this.unsweptBytes < SWEEP_AFTER_BYTES) return;
     this.cancelSweep ??= this.clock.after(SWEEP_DELAY_MS, () => {

@@ -39,7 +39,17 @@ export class Optimizer {
     const windowMs = activeMs + reading.idle - this.lastReading.idle;
     if (windowMs < LEAST_WINDOW_MS) return;
     this.lastReading = reading;
-    const isBusy = activeMs > BUSY_SHARE * windowMs;
+    this.set(activeMs > BUSY_SHARE * windowMs);
+  }
+
+  /** Call it before work that will hold up the event loop, of which a review would learn too late. */
+  expectLoad(): void {
+    if (!this.lastReading) return;
+    this.lastReading = this.readLoop();
+    this.set(true);
+  }
+
+  private set(isBusy: boolean): void {
     if (isBusy !== this.isOn) setFlagsFromString(isBusy ? "--opt" : "--no-opt");
     this.isOn = isBusy;
   }

@@ -35,3 +35,11 @@ test("a burst as short as a push does not turn it on", () => {
   optimizer.allow();
   expect([work(15, 0), work(1, 100)]).toEqual([false, false]);
 });
+
+test("it is on for work that was announced, however idle the time before", () => {
+  const { optimizer, work } = startOptimizer();
+  optimizer.allow();
+  work(0, 20);
+  optimizer.expectLoad();
+  expect([work(0, 0), work(30, 0), work(1, 100)]).toEqual([true, true, false]);
+});
