@@ -10,6 +10,8 @@ const OUTAGE_MS = 15_000;
 const WARM_UP_PUSHES = 100;
 const PUSHES = 1000;
 const RECONNECTS = 100;
+/** The agent puts off a small shrinking for up to 30 s. Only a reading after that tells garbage from growth. */
+const AT_REST_MS = 32_000;
 
 const CHURN_MS = 30_000;
 /** Any faster, and the control plane's 100 ms debounce would hold the pushes back. Each moves two services. */
@@ -52,12 +54,14 @@ export const endurance: Part = {
       for (let done = 0; done < count; done++) await mesh.changeRoutes();
     };
     /** Its last push is the last of the `count`. */
-    const privateMibAfter = async (count: number): Promise<number> => {
+    const privateMibAfter = async (count: number): Promise<{ atOnce: number; atRest: number }> => {
       await push(count - 1);
       const changedAtMs = Date.now();
       await push(1);
       await sidecar.settle(changedAtMs);
-      return sidecar.memory().privateMib;
+      const atOnce = sidecar.memory().privateMib;
+      await pause(scaled(AT_REST_MS));
+      return { atOnce, atRest: sidecar.memory().privateMib };
     };
     const [warmUp, pushes, reconnects] = [scaled(WARM_UP_PUSHES), scaled(PUSHES), scaled(RECONNECTS)];
     const warmMib = await privateMibAfter(warmUp);
@@ -69,9 +73,11 @@ export const endurance: Part = {
     }
     const finalMib = await privateMibAfter(pushes - warmUp - reconnects * pushesBetween);
     return {
-      [`private memory after ${warmUp} pushes, MiB`]: warmMib,
-      [`after ${pushes} pushes and ${reconnects} reconnects, MiB`]: finalMib,
-      "the second over the first": finalMib / warmMib,
+      [`private memory after ${warmUp} pushes, MiB`]: warmMib.atOnce,
+      "the same at rest, MiB": warmMib.atRest,
+      [`after ${pushes} pushes and ${reconnects} reconnects, MiB`]: finalMib.atOnce,
+      "that at rest, MiB": finalMib.atRest,
+      "the second over the first, at rest": finalMib.atRest / warmMib.atRest,
     };
   },
 };
