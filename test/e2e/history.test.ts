@@ -35,17 +35,19 @@ test.concurrent("history and diff tell what changed, with the control plane down
   for (const push of pushes) await untilSaved(sidecar, () => controlPlane.put(push));
   await untilSaved(sidecar, () => controlPlane.put(badCluster("ratings")), { overlay: true });
   await controlPlane.goDown();
-  await sidecar.untilStatus({ upstream: { connected: false } });
 
-  const history = await operator.json("history");
+  // The stream ends first. It is an outage only once a dial has failed, and that is then written.
+  const history = await until(async () => {
+    const entries = await operator.json("history");
+    const kinds = entries.flatMap(({ events }) => events.map(({ kind }) => kind));
+    expect(kinds).toEqual(expect.arrayContaining(["agent-start", "outage-start"]));
+    return entries;
+  });
   expect(history).toMatchObject([
     { revision: 1, verdict: "accepted", controlPlane: controlPlane.address, resentAs: [2] },
     { revision: 3, verdict: "accepted", changes: [{ type: "RDS", changed: ["reviews"] }] },
     { revision: 4, verdict: "rejected", rejections: [{ type: "CDS", message: expect.stringContaining("root.pem") }] },
   ]);
-  expect(history.flatMap(({ events }) => events.map(({ kind }) => kind))).toEqual(
-    expect.arrayContaining(["agent-start", "outage-start"]),
-  );
   expect(await operator.json("diff")).toMatchObject({
     from: 3,
     to: 4,
