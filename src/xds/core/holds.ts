@@ -91,11 +91,11 @@ export class Holds {
     return this.standing !== undefined && step.due(step.nowMs + this.standing.untilMs - step.wallMs);
   }
 
-  /** A new stream may have missed any part of a switch. */
   get hasReplacedListeners(): boolean {
     return this.switchover?.hasSent(LDS) ?? false;
   }
 
+  /** A new stream may have missed any part of a switch. */
   clientConnected(): void {
     if (this.config) this.switchover = new Switchover(this.parts, this.config, this.config.clusters);
   }
