@@ -4,7 +4,7 @@ import path from "node:path";
 import { build } from "esbuild";
 import { removeCodeCaches, writeCodeCache } from "./code-cache.mjs";
 import { envoyDescriptorForEsbuild } from "./envoy-descriptor.mjs";
-import { releaseLastMessage } from "./grpc-patch.mjs";
+import { grpcWithoutCopies } from "./grpc-patch.mjs";
 import { thirdPartyNotices } from "./notices.mjs";
 import { protoCodecsForEsbuild } from "./proto-codecs.mjs";
 import { rawImports } from "./raw-imports.mjs";
@@ -30,7 +30,7 @@ const options = {
   // A real `import()` would load Node's ES module machinery, and does not work under a code cache.
   supported: { "dynamic-import": false },
   minify: true,
-  plugins: [rawImports, protoCodecsForEsbuild, releaseLastMessage, envoyDescriptorForEsbuild],
+  plugins: [rawImports, protoCodecsForEsbuild, grpcWithoutCopies, envoyDescriptorForEsbuild],
   logLevel: "warning",
 };
 

@@ -22,6 +22,7 @@ export async function thirdPartyNotices(root, metafiles) {
   const notices = await Promise.all(directories.map((directory) => noticeOf(path.resolve(root, directory))));
   const heading =
     "Holdfast bundles the packages below. Where one offers a choice of licences, it is used under the first.\n" +
-    "Envoy's API definitions, under Apache-2.0, come by way of @grpc/grpc-js-xds.";
+    "Envoy's API definitions, under Apache-2.0, come by way of @grpc/grpc-js-xds.\n" +
+    "Two files of @grpc/grpc-js, stream-decoder.js and server-interceptors.js, are changed so as to copy less.";
   return [heading, ...notices].join(`\n\n${"-".repeat(80)}\n\n`) + "\n";
 }

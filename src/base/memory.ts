@@ -33,8 +33,9 @@ const SMALL_GAIN_BYTES = 2 * 2 ** 20;
 const LARGE_GAIN_BYTES = 10 * 2 ** 20;
 
 function bytesHeld(): number {
-  const { heapTotal, arrayBuffers } = process.memoryUsage();
-  return heapTotal + arrayBuffers;
+  // `arrayBuffers` would leave out large gRPC messages, which do not come from malloc.
+  const { heapTotal, external } = process.memoryUsage();
+  return heapTotal + external;
 }
 
 function youngCollector(): () => void {

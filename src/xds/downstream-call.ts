@@ -1,5 +1,4 @@
 import { status, type ServerDuplexStream } from "@grpc/grpc-js";
-import { afterNextPoll } from "../base/clock.ts";
 import { describeError } from "../base/errors.ts";
 import type { Variant } from "../wire/discovery.ts";
 import { readRequest } from "./codec/requests.ts";
@@ -8,7 +7,6 @@ import type { XdsMetrics } from "./metrics.ts";
 
 /** With more than this unsent, the control plane is not read until all of it has gone. */
 const CONGESTED_BYTES = 8 * 1024 * 1024;
-const SLOW_TO_COPY_BYTES = 4 * 1024 * 1024;
 
 /** None is called once the stream has ended. */
 export interface DownstreamListener {
@@ -40,7 +38,6 @@ export class DownstreamCall {
     if (this.ended) return;
     const size = bytes.length;
     this.unsentBytes += size;
-    if (size > SLOW_TO_COPY_BYTES) this.letOthersGoFirst();
     this.call.write(bytes, () => {
       this.unsentBytes -= size;
       if (this.unsentBytes === 0) this.setCongested(false);
@@ -57,12 +54,6 @@ export class DownstreamCall {
   refuse(code: status, details: string): void {
     if (!this.ended) this.call.emit("error", { code, details });
     this.finish("error");
-  }
-
-  /** grpc-js has just copied the message on its way in, and will again on its way out. DNS gets a turn in between. */
-  private letOthersGoFirst(): void {
-    this.call.cork();
-    afterNextPoll(() => this.call.uncork());
   }
 
   private receive(bytes: Buffer): void {

@@ -38,10 +38,10 @@ test.for([
   ["a small gain waits for the end of a rest, even with nothing more to do", 3, 0],
   ["a large gain does not wait", 60, 1],
 ])("%s", ([, gainMiB, earlyCalls], t) => {
-  const usage = vi.spyOn(process, "memoryUsage").mockReturnValue({ heapTotal: 20 * 2 ** 20, arrayBuffers: 0 });
+  const usage = vi.spyOn(process, "memoryUsage").mockReturnValue({ heapTotal: 20 * 2 ** 20, external: 0 });
   t.onTestFinished(() => usage.mockRestore());
   const { clock, compress } = startKeeper(t);
-  usage.mockReturnValue({ heapTotal: 20 * 2 ** 20, arrayBuffers: gainMiB * 2 ** 20 });
+  usage.mockReturnValue({ heapTotal: 20 * 2 ** 20, external: gainMiB * 2 ** 20 });
   clock.advance(29_000);
   expect(compress).toHaveBeenCalledTimes(earlyCalls);
   clock.advance(2000);
