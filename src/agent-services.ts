@@ -56,7 +56,7 @@ export async function startServices(
   tools.clock.after(config.envoy ? LONGEST_KEY_DELAY_MS : 0, keyMayBegin.release);
   const identityLinks = { locations, keyMayBegin: keyMayBegin.released, ...sockets };
   const identity = scope.adopt(await startIdentity(config.identity, identityLinks, runtime));
-  const dns = config.dns && scope.adopt(await startDns(config.dns, runtime));
+  const dns = config.dns && scope.adopt(await startDns(config.dns, { onBacklog: () => memory.noteBacklog() }, runtime));
   const wasm = scope.adopt(await startWasm(config.wasm, { filesInUse: () => store.filesInUse() }, runtime));
   const xdsLinks = {
     listener: sockets.xds,

@@ -104,6 +104,11 @@ export class MemoryKeeper implements Service {
     });
   }
 
+  /** Work is coming in faster than it is done, so speed now counts for more than size. */
+  noteBacklog(): void {
+    this.optimizer.expectLoad();
+  }
+
   stop(): Promise<void> {
     this.observer.disconnect();
     this.cancelSweep?.();

@@ -1,11 +1,16 @@
 import { performance } from "node:perf_hooks";
 import { setFlagsFromString } from "node:v8";
 
-/** Only tiny functions are inlined. That halves the memory that compiling takes, and DNS is as fast. */
-const INLINING_FLAGS = ["--max-inlined-bytecode-size-cumulative=0", "--max-inlined-bytecode-size-absolute=300"];
+const LASTING_FLAGS = [
+  // A second compiler, which Node 24 runs on merely warm code. It would keep 3 MiB for no gain that can be measured.
+  "--no-maglev",
+  // Only tiny functions are inlined. That halves the memory that compiling takes, and DNS is as fast.
+  "--max-inlined-bytecode-size-cumulative=0",
+  "--max-inlined-bytecode-size-absolute=300",
+];
 
-/** Longer than a push to a mesh of a thousand services keeps the agent busy. */
-const LEAST_WINDOW_MS = 25;
+/** Longer than a push or a reconnect keeps the agent busy in a mesh of a thousand services. */
+const LEAST_WINDOW_MS = 500;
 const BUSY_SHARE = 0.75;
 
 /** How long the event loop has worked and waited, in all. */
@@ -23,7 +28,7 @@ export class Optimizer {
 
   constructor(readLoop: ReadLoop = () => performance.eventLoopUtilization()) {
     this.readLoop = readLoop;
-    for (const flag of ["--no-opt", ...INLINING_FLAGS]) setFlagsFromString(flag);
+    for (const flag of ["--no-opt", ...LASTING_FLAGS]) setFlagsFromString(flag);
   }
 
   /** Call it once the start is over, since what is hot until then hardly runs again. */

@@ -19,6 +19,11 @@ import { declareCounters, declareGauges } from "./metrics.ts";
 import { ResolvFile } from "./resolv-file.ts";
 import { createResponder } from "./responder.ts";
 
+export interface DnsLinks {
+  /** Called again and again while queries come faster than they are answered. */
+  readonly onBacklog: () => void;
+}
+
 export interface DnsProxy extends Service {
   /** Where it listens, over both UDP and TCP. */
   readonly addresses: readonly HostPort[];
@@ -63,7 +68,8 @@ async function followResolvFile(
   return stopWatching;
 }
 
-export async function startDns(config: DnsConfig, { clock, random, logging, metrics }: Runtime): Promise<DnsProxy> {
+export async function startDns(config: DnsConfig, { onBacklog }: DnsLinks, runtime: Runtime): Promise<DnsProxy> {
+  const { clock, random, logging, metrics } = runtime;
   const log = logging("dns");
   const dnsMetrics = declareCounters(metrics);
   const { counts } = dnsMetrics;
@@ -86,7 +92,7 @@ export async function startDns(config: DnsConfig, { clock, random, logging, metr
   });
 
   const hosts = hostsToListenOn(config.address.host);
-  const listening = await listen(hosts, config.address.port, { responder, counts, clock, log });
+  const listening = await listen(hosts, config.address.port, { responder, counts, clock, log, onBacklog });
   const stopWatching = await followResolvFile(resolvFile, listening, upstream, clock);
   log.info(`listening on ${listening.addresses.map(formatHostPort).join(" and ")}, over UDP and TCP`);
 

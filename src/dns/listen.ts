@@ -15,12 +15,15 @@ import { serveConnection } from "./tcp-connection.ts";
 export const MAX_TCP_CONNECTIONS = 512;
 /** Room for the queries that arrive while the agent is busy with a push. The kernel may grant less. */
 const RECEIVE_BUFFER_BYTES = 2 ** 20;
+/** This many replies in one turn of the event loop mean that queries come faster than they are answered. */
+const BACKLOG_REPLIES = 16;
 
 export interface ListenParts {
   readonly responder: Responder;
   readonly counts: Counts;
   readonly clock: Clock;
   readonly log: Logger;
+  readonly onBacklog: () => void;
 }
 
 export interface Listening extends Service {
@@ -52,12 +55,13 @@ async function listenTcp(
 type Send = (response: Buffer, client: RemoteInfo) => void;
 
 /** Sends once the waiting queries have been read. A client that is woken for each reply in turn costs us far more. */
-function inBatches(send: Send): Send {
+function inBatches(send: Send, onBacklog: () => void): Send {
   let batch: { readonly response: Buffer; readonly client: RemoteInfo }[] = [];
   const flush = (): void => {
     const due = batch;
     batch = [];
     for (const { response, client } of due) send(response, client);
+    if (due.length >= BACKLOG_REPLIES) onBacklog();
   };
   return (response, client) => {
     if (batch.push({ response, client }) === 1) setImmediate(flush);
@@ -67,7 +71,7 @@ function inBatches(send: Send): Send {
 async function listenUdp(
   { host, port }: HostPort,
   reuseAddr: boolean,
-  { responder, log }: ListenParts,
+  { responder, log, onBacklog }: ListenParts,
 ): Promise<Service> {
   const options = { type: udpTypeOf(host), lookup: literalLookup, recvBufferSize: RECEIVE_BUFFER_BYTES, reuseAddr };
   let socket: UdpSocket | undefined = createSocket(options);
@@ -76,7 +80,7 @@ async function listenUdp(
     socket = undefined;
     return new Promise((resolve) => closing?.close(resolve));
   };
-  const send = inBatches((response, client) => socket?.send(response, client.port, client.address));
+  const send = inBatches((response, client) => socket?.send(response, client.port, client.address), onBacklog);
   socket.on("message", (packet, client) => {
     // Nothing can be sent to port 0, and Node throws if we try.
     if (client.port !== 0) responder(packet, "udp", (response) => send(response, client));

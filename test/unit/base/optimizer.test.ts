@@ -21,25 +21,25 @@ test("nothing is optimized during the start, however busy that is", () => {
   const { optimizer, work } = startOptimizer();
   expect(work(1000, 0)).toBe(false);
   optimizer.allow();
-  expect(work(10, 100)).toBe(false);
+  expect(work(100, 1000)).toBe(false);
 });
 
 test("it is on while the agent is flat out, and off again afterwards", () => {
   const { optimizer, work } = startOptimizer();
   optimizer.allow();
-  expect([work(50, 50), work(90, 10), work(100, 0), work(10, 90)]).toEqual([false, true, true, false]);
+  expect([work(500, 500), work(900, 100), work(1000, 0), work(100, 900)]).toEqual([false, true, true, false]);
 });
 
-test("a burst as short as a push does not turn it on", () => {
+test("a burst as short as a reconnect does not turn it on", () => {
   const { optimizer, work } = startOptimizer();
   optimizer.allow();
-  expect([work(15, 0), work(1, 100)]).toEqual([false, false]);
+  expect([work(200, 0), work(1, 1000)]).toEqual([false, false]);
 });
 
 test("it is on for work that was announced, however idle the time before", () => {
   const { optimizer, work } = startOptimizer();
   optimizer.allow();
-  work(0, 20);
+  work(0, 400);
   optimizer.expectLoad();
-  expect([work(0, 0), work(30, 0), work(1, 100)]).toEqual([true, true, false]);
+  expect([work(0, 0), work(600, 0), work(1, 1000)]).toEqual([true, true, false]);
 });

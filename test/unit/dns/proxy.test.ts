@@ -2,7 +2,7 @@
 import { once } from "node:events";
 import { connect } from "node:net";
 import dnsPacket from "dns-packet";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { MAX_TCP_CONNECTIONS } from "../../../src/dns/listen.ts";
 import { TCP_IDLE_MS } from "../../../src/dns/tcp-connection.ts";
 import {
@@ -163,6 +163,15 @@ test("a runt or a response gets no reply, and on TCP it ends the connection", as
   socket.write(frame(Buffer.alloc(0)));
   await closed;
   expect(responses).toEqual([]);
+});
+
+test("queries that pile up are reported as a backlog, and those that come one at a time are not", async (t) => {
+  const onBacklog = vi.fn();
+  const proxy = await startProxy(t, { table: REVIEWS, onBacklog });
+  for (let asked = 0; asked < 40; asked++) await ask(proxy, "reviews");
+  expect(onBacklog).not.toHaveBeenCalled();
+  await exchange(proxy, new Array(40).fill(encodeQuery("reviews")));
+  expect(onBacklog).toHaveBeenCalled();
 });
 
 test("a change to resolv.conf takes effect, but one that leaves no nameserver does not", async (t) => {
