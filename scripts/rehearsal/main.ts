@@ -11,8 +11,13 @@ const TIME_LIMIT_MS = 30_000;
 async function rehearse(commandsDirectory: string, scope: Scope): Promise<void> {
   const signal = AbortSignal.timeout(TIME_LIMIT_MS);
   const holdfast = [process.execPath, join(__dirname, "recorder.cjs"), commandsDirectory];
-  const { client } = await startMesh({ holdfast, envoy: join(__dirname, "stand-in-envoy.cjs") }, scope, signal);
+  const { client, reviews } = await startMesh(
+    { holdfast, envoy: join(__dirname, "stand-in-envoy.cjs") },
+    scope,
+    signal,
+  );
   await untilStatus(client, ({ saved }) => saved !== null, signal);
+  await client.resolve(reviews.hostname);
   const statusAddress = { host: "127.0.0.1", port: client.sidecar.ports.status };
   await callHttp(statusAddress, { path: "/healthz/ready", timeoutMs: TIME_LIMIT_MS });
   const exit = await client.sidecar.agent.kill("SIGUSR2");

@@ -22,7 +22,8 @@ export function readOptionalText(path: string): string | undefined {
   }
 }
 
-function editDistance(from: string, to: string): number {
+/** Gives `limit` for any distance from there up. A start compares many names, and most differ within a few letters. */
+function editDistance(from: string, to: string, limit: number): number {
   let above = Array.from({ length: to.length + 1 }, (_, column) => column);
   for (let row = 1; row <= from.length; row++) {
     const current = [row];
@@ -30,9 +31,10 @@ function editDistance(from: string, to: string): number {
       const substitution = (above[column - 1] ?? 0) + (from[row - 1] === to[column - 1] ? 0 : 1);
       current.push(Math.min(substitution, (above[column] ?? 0) + 1, (current[column - 1] ?? 0) + 1));
     }
+    if (Math.min(...current) >= limit) return limit;
     above = current;
   }
-  return above[to.length] ?? 0;
+  return Math.min(limit, above[to.length] ?? 0);
 }
 
 /** The known name that `typed` is most likely a typo of, if any is within `mostEdits`. */
@@ -41,7 +43,7 @@ export function nearestName(typed: string, known: Iterable<string>, mostEdits = 
   let fewestEdits = mostEdits + 1;
   for (const name of known) {
     if (Math.abs(name.length - typed.length) >= fewestEdits) continue;
-    const edits = editDistance(typed.toLowerCase(), name.toLowerCase());
+    const edits = editDistance(typed.toLowerCase(), name.toLowerCase(), fewestEdits);
     if (edits < fewestEdits) [nearest, fewestEdits] = [name, edits];
   }
   return nearest;

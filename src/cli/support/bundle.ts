@@ -26,7 +26,9 @@ function readCodeCache(bundlePath: string): Buffer | undefined {
 
 /** As `require`, but with the code cache that the build left beside the file. Without one it only takes longer. */
 export function loadBundle<Exports>(path: string): Bundle<Exports> {
-  const source = `(function (module, require, __filename, __dirname) {${readFileSync(path, "utf8")}\n})`;
+  // Asked for text, Node would read the file a few kilobytes at a time.
+  const code = readFileSync(path).toString();
+  const source = `(function (module, require, __filename, __dirname) {${code}\n})`;
   const script = new Script(source, { filename: path, cachedData: readCodeCache(path) });
   const module = { exports: {} as Exports };
   (script.runInThisContext() as ModuleFunction)(module, createRequire(path), path, dirname(path));
