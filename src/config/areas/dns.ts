@@ -44,7 +44,7 @@ function readAddress({ env, problems, listeners }: ConfigContext): HostPort {
   const source = `variable ${sharedSettings.dnsProxyAddress.name}`;
   const given = env.get(sharedSettings.dnsProxyAddress);
   const address = given === "" ? DEFAULT_ADDRESS : parseHostPort(given);
-  if (!address || !(isIP(address.host) || ["", "localhost"].includes(address.host))) {
+  if (!address || !(["", "localhost"].includes(address.host) || isIP(address.host))) {
     problems.error({
       source,
       message: `expected an IP address or localhost, with a port, found ${JSON.stringify(given)}`,

@@ -1,4 +1,4 @@
-import { isIPv6 } from "node:net";
+import { isIPv4 } from "node:net";
 import { canonicalIp, isLoopback } from "../addresses.ts";
 import type { ConfigContext, Listeners, ProxyConfig } from "../context.ts";
 import { boolean, kind, port } from "../setting.ts";
@@ -53,9 +53,10 @@ function checkPortsDiffer({ env, problems, proxyConfig }: Inputs): void {
 export function readListeners(inputs: Inputs): Listeners {
   const { env, proxyConfig, workload } = inputs;
   checkPortsDiffer(inputs);
-  const hasBothFamilies = !workload.ipv6Only && workload.ips.some((ip) => isIPv6(ip));
+  // Node takes milliseconds to compile its test for IPv6, and Envoy has yet to be started.
+  const hasBothFamilies = !workload.ipv6Only && !workload.ips.every((ip) => isIPv4(ip));
   const dualStack = env.get(listenersSettings.dualStack) && hasBothFamilies;
-  const localHost = workload.ipv6Only || (dualStack && isIPv6(workload.ips[0] ?? "")) ? "::1" : "127.0.0.1";
+  const localHost = workload.ipv6Only || (dualStack && !isIPv4(workload.ips[0] ?? "")) ? "::1" : "127.0.0.1";
   const bindAddress = env.get(listenersSettings.bindAddress) || undefined;
   const statusHost = bindAddress?.replace(/^0\.0\.0\.0$/, "127.0.0.1").replace(/^::$/, "::1") ?? localHost;
   const securePorts = [listenersSettings.secureMetricsPort, listenersSettings.secureMergedMetricsPort];
