@@ -81,9 +81,8 @@ export class Agenda {
 
   private advanceLive(stream: Upstream): void {
     const { client, rejections } = this.parts;
-    const unjudgedSinceMs = client.ledger.pending(CDS).map(({ sentAtMs }) => sentAtMs);
-    rejections.awaitsVerdicts(CDS, unjudgedSinceMs);
-    if (rejections.takeDueResync()) return this.transitions.resync("rejection", "a rejection may be over");
+    const mayHideNack = rejections.reviewUnjudged(CDS, client.ledger.pending(CDS));
+    if (rejections.takeDueResync(mayHideNack)) return this.transitions.resync("rejection", "a rejection may be over");
     const checkpoint = this.policies.checkpointer.advance(stream);
     if (!checkpoint) return;
     // It has judged all that there is, so no replay could improve on that.

@@ -1,6 +1,5 @@
 import type { ResourceSet, Snapshot } from "../../snapshot/snapshot.ts";
 import { CDS, ECDS, EDS, LDS, RDS, SDS, WDS } from "../../wire/type-urls.ts";
-import { endpointsNameOf } from "../codec/resource-fields.ts";
 import type { Client } from "./client.ts";
 import { pick } from "./messages.ts";
 import type { Offer } from "./offer.ts";
@@ -9,6 +8,7 @@ import type { Rejections } from "./rejections.ts";
 import { AWAITED_NAMED_TYPES, CACHED_TYPES, SERVING_TYPES } from "./resource-types.ts";
 import type { Saved } from "./saved.ts";
 import type { SessionOptions } from "./step.ts";
+import { clustersThatCanWarm } from "./warming.ts";
 
 export type Types = Map<string, ResourceSet>;
 
@@ -130,11 +130,8 @@ export class Capture {
   private withoutUnapplied(clusters: ResourceSet): ResourceSet {
     if (this.options.proxyless || !this.rejections.isInDoubt(CDS)) return clusters;
     const subscribed = this.client.subscriptions.get(EDS)?.names;
-    const applied = [...clusters.resources].filter(([, { body }]) => {
-      const endpointsName = endpointsNameOf(body);
-      return endpointsName === "" || subscribed?.has(endpointsName);
-    });
-    return applied.length === clusters.resources.size ? clusters : { ...clusters, resources: new Map(applied) };
+    const resources = clustersThatCanWarm(clusters.resources, (name) => subscribed?.has(name) ?? false);
+    return resources === clusters.resources ? clusters : { ...clusters, resources };
   }
 
   /** Endpoints may change without pause, so those that await a verdict are left out rather than waited for. */

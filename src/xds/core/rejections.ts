@@ -1,5 +1,6 @@
 import type { Rejection } from "../../snapshot/snapshot.ts";
 import { shortTypeName } from "../../wire/type-urls.ts";
+import type { Entry } from "./ledger.ts";
 import { AGENT_TYPES } from "./resource-types.ts";
 import type { Step } from "./step.ts";
 
@@ -24,7 +25,6 @@ export class Rejections {
   /** The types whose latest live verdict was a NACK. */
   private readonly justRejected = new Set<string>();
   private readonly loggedAtMs = new Map<string, number>();
-  private mayHideNack = false;
   private resyncAtMs = Infinity;
   private nextResyncAllowedMs = -Infinity;
   private gapMs = FIRST_RESYNC_GAP_MS;
@@ -92,13 +92,15 @@ export class Rejections {
   /**
    * A cluster that changed in a rejected response is applied only with the fix, whose push need not repeat its
    * endpoints. It then warms for ever, and Envoy withholds the very verdict that would prompt a resync. If several
-   * responses await one, the NACK itself may have been withheld. `sentAtMs` has the time of each, oldest first.
+   * responses await one, the NACK itself may have been withheld, and this says whether that is to be feared.
    */
-  awaitsVerdicts(typeUrl: string, sentAtMs: readonly number[]): void {
-    const [oldestMs = Infinity, secondMs = Infinity] = sentAtMs;
-    if (this.onThisStream.has(typeUrl) && this.step.due(oldestMs + OVERDUE_VERDICT_MS)) this.planResync();
-    this.mayHideNack = this.step.due(secondMs + LONG_OVERDUE_VERDICT_MS);
-    if (this.mayHideNack) this.planResync();
+  reviewUnjudged(typeUrl: string, [oldest, second]: readonly Entry[]): boolean {
+    const isOverdue = (entry: Entry | undefined, limitMs: number): boolean =>
+      entry !== undefined && this.step.due(entry.sentAtMs + limitMs);
+    if (this.onThisStream.has(typeUrl) && isOverdue(oldest, OVERDUE_VERDICT_MS)) this.planResync();
+    const mayHideNack = isOverdue(second, LONG_OVERDUE_VERDICT_MS);
+    if (mayHideNack) this.planResync();
+    return mayHideNack;
   }
 
   /** A whole config has been accepted. What still stands is of a type that the client no longer asks for. */
@@ -108,8 +110,8 @@ export class Rejections {
     this.nextResyncAllowedMs = Math.min(this.nextResyncAllowedMs, this.step.nowMs + FIRST_RESYNC_GAP_MS);
   }
 
-  takeDueResync(): boolean {
-    if (!(this.freezeSnapshot || this.mayHideNack) || !this.step.due(this.resyncAtMs)) return false;
+  takeDueResync(mayHideNack: boolean): boolean {
+    if (!(this.freezeSnapshot || mayHideNack) || !this.step.due(this.resyncAtMs)) return false;
     this.resyncAtMs = Infinity;
     this.nextResyncAllowedMs = this.step.nowMs + this.gapMs;
     this.gapMs = Math.min(LONGEST_RESYNC_GAP_MS, this.gapMs * 2);

@@ -1,9 +1,9 @@
-import type { ResourceSet, Snapshot, StoredResource } from "../../snapshot/snapshot.ts";
+import type { ResourceSet, Snapshot } from "../../snapshot/snapshot.ts";
 import type { SavedState } from "../../snapshot/store.ts";
 import { CDS, EDS, SDS } from "../../wire/type-urls.ts";
-import { endpointsNameOf } from "../codec/resource-fields.ts";
 import { pick } from "./messages.ts";
 import type { Layer, Source } from "./sender.ts";
+import { clustersThatCanWarm } from "./warming.ts";
 
 /** The snapshot and its overlay, as a source of responses. */
 export class Saved implements Source {
@@ -49,14 +49,9 @@ export class Saved implements Source {
    * been sent a mended one, only its removal lets that client boot.
    */
   withoutClustersThatCannotWarm(): Source {
-    const canWarm = ({ body }: StoredResource): boolean => {
-      const name = endpointsNameOf(body);
-      return name === "" || [this.snapshot, this.overlay].some((each) => each?.types.get(EDS)?.resources.has(name));
-    };
-    const reduce = (layer: Layer): Layer => ({
-      ...layer,
-      resources: new Map([...layer.resources].filter(([, cluster]) => canWarm(cluster))),
-    });
+    const isSaved = (name: string): boolean =>
+      [this.snapshot, this.overlay].some((each) => each?.types.get(EDS)?.resources.has(name));
+    const reduce = (layer: Layer): Layer => ({ ...layer, resources: clustersThatCanWarm(layer.resources, isSaved) });
     return {
       layers: (typeUrl, names) => this.layers(typeUrl, names).map((layer) => (typeUrl === CDS ? reduce(layer) : layer)),
     };
