@@ -1,5 +1,6 @@
 import { setTimeout as pause } from "node:timers/promises";
 import type { Part } from "../part.ts";
+import { MOVING_SERVICES } from "../rig/mesh.ts";
 import { timed } from "../rig/wait.ts";
 
 const IDLE_MS = 30_000;
@@ -14,7 +15,7 @@ const RECONNECTS = 100;
 const AT_REST_MS = 32_000;
 
 const CHURN_MS = 30_000;
-/** Any faster, and the control plane's 100 ms debounce would hold the pushes back. Each moves two services. */
+/** Any faster, and the control plane's 100 ms debounce would hold the pushes back. */
 const CHURN_INTERVAL_MS = 125;
 
 export const idle: Part = {
@@ -84,7 +85,7 @@ export const endurance: Part = {
 
 export const churn: Part = {
   name: "churn",
-  summary: "Disk writes and CPU under 16 endpoint updates a second, in 8 pushes, for 30 s",
+  summary: "Disk writes and CPU while the endpoints of four services change 8 times a second, for 30 s",
   async measure({ mesh, scaled, runningSidecar }) {
     const sidecar = await runningSidecar();
     const [bytesBefore, cpuBeforeMs] = [sidecar.diskBytes(), sidecar.cpuMs()];
@@ -103,6 +104,7 @@ export const churn: Part = {
     if (pushes === 0) throw new Error("the control plane sent no endpoints");
     return {
       "endpoint pushes that went out, a second": pushes / seconds,
+      "endpoint updates in them, a second": (pushes * MOVING_SERVICES) / seconds,
       "disk writes, KB/s": (sidecar.diskBytes() - bytesBefore) / 1000 / seconds,
       "agent CPU, millicores": (sidecar.cpuMs() - cpuBeforeMs) / seconds,
     };

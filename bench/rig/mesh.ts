@@ -10,7 +10,7 @@ import { get } from "./http.ts";
 import { directResponse, endpointsOf, hostOf, httpService, serviceName, times, virtualService } from "./objects.ts";
 import { timed, until } from "./wait.ts";
 
-const MOVING_SERVICES = 2;
+export const MOVING_SERVICES = 4;
 
 /** What every mesh of a run shares. */
 export interface Surroundings {
@@ -54,7 +54,7 @@ export class Mesh {
     return mesh;
   }
 
-  /** Gives the first two services other endpoints. They have a file to themselves, so that little has to be read again. */
+  /** Gives the first few services other endpoints. They have a file to themselves, so that little has to be read again. */
   moveEndpoints(): void {
     const generation = this.revision++;
     const slices = times(MOVING_SERVICES, (index) => endpointsOf(index, this.servicePort, generation));
