@@ -16,7 +16,7 @@ async function rehearse(commandsDirectory: string, scope: Scope): Promise<void> 
     scope,
     signal,
   );
-  await untilStatus(client, ({ saved }) => saved !== null, signal);
+  await untilStatus(client, ({ ready, saved }) => ready && saved !== null, signal);
   await client.resolve(reviews.hostname);
   const statusAddress = { host: "127.0.0.1", port: client.sidecar.ports.status };
   await callHttp(statusAddress, { path: "/healthz/ready", timeoutMs: TIME_LIMIT_MS });
