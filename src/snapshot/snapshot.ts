@@ -79,3 +79,13 @@ export interface Pin {
   /** The revision's endpoints are pinned too. */
   readonly endpoints?: boolean;
 }
+
+/** By default, values are the same only if they are one object. An absent map is an empty one. */
+export function sameEntries<Value>(
+  one: ReadonlyMap<string, Value> | undefined,
+  other: ReadonlyMap<string, Value> | undefined,
+  isSame: (one: Value, other: Value) => boolean = Object.is,
+): boolean {
+  if ((one?.size ?? 0) !== (other?.size ?? 0)) return false;
+  return [...(one ?? [])].every(([name, value]) => other?.has(name) && isSame(value, other.get(name) as Value));
+}

@@ -1,31 +1,11 @@
 import type { Runtime } from "../base/runtime.ts";
 import type { XdsStatus } from "../wire/agent-status.ts";
+import type { Variant } from "../wire/discovery.ts";
 import { issuersWithPlaceholder } from "../wire/placeholder-jwks.ts";
 import { LDS } from "../wire/type-urls.ts";
 import type { ClientStream } from "./client-stream.ts";
 import type { Response } from "./core/messages.ts";
 import { type Stage, StagedStream } from "./stage.ts";
-
-class WatchedStream extends StagedStream {
-  private readonly issuersByListener: Map<string, string[]>;
-
-  constructor(client: ClientStream, issuersByListener: Map<string, string[]>) {
-    super(client);
-    this.issuersByListener = issuersByListener;
-  }
-
-  override respond(response: Response, nonce: string): void {
-    super.respond(response, nonce);
-    if (response.typeUrl !== LDS) return;
-    if (this.variant === "sotw") this.issuersByListener.clear();
-    for (const name of response.removed) this.issuersByListener.delete(name);
-    for (const [name, { body }] of response.resources) {
-      const issuers = issuersWithPlaceholder(body);
-      if (issuers.length > 0) this.issuersByListener.set(name, issuers);
-      else this.issuersByListener.delete(name);
-    }
-  }
-}
 
 /** Reports istiod's placeholder key set in the listeners that Envoy was sent, which Envoy ACKs. It changes nothing. */
 export class JwksWatch implements Stage {
@@ -38,8 +18,14 @@ export class JwksWatch implements Stage {
     );
   }
 
-  wrap(stream: ClientStream): ClientStream {
-    return new WatchedStream(stream, this.issuersByListener);
+  wrap(client: ClientStream): ClientStream {
+    const stream: StagedStream = new StagedStream(client, (event) => {
+      if (event.kind === "request") stream.toSession(event.request);
+      if (event.kind !== "response") return;
+      stream.toEnvoy(event.response, event.nonce);
+      if (event.response.typeUrl === LDS) this.review(event.response, client.variant);
+    });
+    return stream;
   }
 
   envoyStarted(): void {
@@ -48,6 +34,16 @@ export class JwksWatch implements Stage {
 
   status(status: XdsStatus): XdsStatus {
     return this.issuersByListener.size > 0 ? { ...status, placeholderJwks: this.issuers() } : status;
+  }
+
+  private review({ resources, removed }: Response, variant: Variant): void {
+    if (variant === "sotw") this.issuersByListener.clear();
+    for (const name of removed) this.issuersByListener.delete(name);
+    for (const [name, { body }] of resources) {
+      const issuers = issuersWithPlaceholder(body);
+      if (issuers.length > 0) this.issuersByListener.set(name, issuers);
+      else this.issuersByListener.delete(name);
+    }
   }
 
   private issuers(): string[] {

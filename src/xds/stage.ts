@@ -25,33 +25,50 @@ export interface Stage {
   stop?(): void;
 }
 
-/** Passes everything on, both ways. A stage overrides what it changes. */
+/** What a stage hears of Envoy's stream: requests from Envoy, and responses from the session. */
+export type StreamEvent =
+  | { readonly kind: "request"; readonly request: Request }
+  | { readonly kind: "response"; readonly response: Response; readonly nonce: string }
+  | { readonly kind: "disconnected" };
+
+/** Turns what either side says into events for a stage, which then says what goes on. */
 export class StagedStream implements ClientStream, ClientListener {
   readonly variant: Variant;
   /** The session's side. */
   listener: ClientListener | undefined;
   private readonly client: ClientStream;
+  private readonly dispatch: (event: StreamEvent) => void;
 
-  constructor(client: ClientStream) {
+  constructor(client: ClientStream, dispatch: (event: StreamEvent) => void) {
     this.variant = client.variant;
     this.client = client;
+    this.dispatch = dispatch;
     client.listener = this;
   }
 
   request(request: Request): void {
+    this.dispatch({ kind: "request", request });
+  }
+
+  respond(response: Response, nonce: string): void {
+    this.dispatch({ kind: "response", response, nonce });
+  }
+
+  ended(): void {
+    this.dispatch({ kind: "disconnected" });
+    this.listener?.ended();
+  }
+
+  toSession(request: Request): void {
     this.listener?.request(request);
+  }
+
+  toEnvoy(response: Response, nonce: string): void {
+    this.client.respond(response, nonce);
   }
 
   congestion(congested: boolean): void {
     this.listener?.congestion(congested);
-  }
-
-  ended(): void {
-    this.listener?.ended();
-  }
-
-  respond(response: Response, nonce: string): void {
-    this.client.respond(response, nonce);
   }
 
   close(): void {

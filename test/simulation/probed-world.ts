@@ -145,6 +145,6 @@ export class ProbedWorld extends World {
     if (!this.pipes) return;
     for (const pipe of this.pipes) pipe.broken = true;
     this.pipes = undefined;
-    this.stage.dispatch({ kind: "streamEnded" });
+    this.stage.dispatch({ kind: "disconnected" });
   }
 }

@@ -17,7 +17,14 @@ import {
 import { changesBetween, isEmpty, type Part, type Resources, sizeOf } from "../disk/part.ts";
 import { looksLikeResend } from "./resend.ts";
 import { bytesOf } from "./retention.ts";
-import { CHURNING_TYPES, type Rejection, type Snapshot, type SnapshotKey, type StoredResource } from "../snapshot.ts";
+import {
+  CHURNING_TYPES,
+  type Rejection,
+  sameEntries,
+  type Snapshot,
+  type SnapshotKey,
+  type StoredResource,
+} from "../snapshot.ts";
 
 /** A set is written whole after this many parts, which bounds the files that a restart reads. */
 export const LONGEST_CHAIN = 32;
@@ -165,11 +172,10 @@ export class Archive {
     const earlier = this.doubtParts.filter(({ id }) => id in this.manifest.partBytes);
     this.doubtParts = [];
     const idOf = (put: Resources): PartId => {
-      const isSame = (other: Resources): boolean =>
-        other.size === put.size && [...put].every(([name, resource]) => other.get(name) === resource);
       const part = { put, removed: [] };
       const id =
-        [...earlier, ...this.doubtParts].find((each) => isSame(each.put))?.id ?? this.addPart(part, sizeOf(part));
+        [...earlier, ...this.doubtParts].find((each) => sameEntries(each.put, put))?.id ??
+        this.addPart(part, sizeOf(part));
       this.doubtParts.push({ id, put });
       return id;
     };

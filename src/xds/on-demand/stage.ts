@@ -7,11 +7,10 @@ import type { OnDemandStatus, XdsStatus } from "../../wire/agent-status.ts";
 import { UNLOADED_PAGE_SIZE, type UnloadedPage } from "../../wire/on-demand.ts";
 import type { ClientIdentity } from "../client-identity.ts";
 import type { ClientStream } from "../client-stream.ts";
-import type { Stage } from "../stage.ts";
+import { StagedStream, type Stage } from "../stage.ts";
 import type { Effect } from "./core/effects.ts";
 import { Machine, type Event } from "./core/machine.ts";
 import { describeUnloaded } from "./listing.ts";
-import { OnDemandStream } from "./stream.ts";
 import { whyUnsuitable } from "./suitability.ts";
 
 /** Status names this many rejected clusters at most. */
@@ -31,7 +30,7 @@ export interface StageLinks {
 export class OnDemandStage implements Stage {
   /** Absent until a suitable Envoy has connected. */
   private machine: Machine | undefined;
-  private stream: OnDemandStream | undefined;
+  private stream: StagedStream | undefined;
   private readonly demandStreams = new Map<number, ClientStream>();
   private lastStreamId = 0;
   /** Performing one may cause an event, whose effects then wait their turn. */
@@ -56,7 +55,7 @@ export class OnDemandStage implements Stage {
       return stream;
     }
     this.machine ??= new Machine({ inUse: this.earlierInUse, bootstrap: this.links.bootstrap });
-    const wrapped: OnDemandStream = new OnDemandStream(stream, (event) => {
+    const wrapped: StagedStream = new StagedStream(stream, (event) => {
       if (this.stream !== wrapped) return;
       if (event.kind === "disconnected") this.stream = undefined;
       this.dispatch(event);
@@ -143,8 +142,9 @@ export class OnDemandStage implements Stage {
     const { log, onInUseChanged, onLoaded } = this.links;
     switch (effect.kind) {
       case "request":
+        return this.stream?.toSession(effect.request);
       case "respond":
-        return this.stream?.perform(effect);
+        return this.stream?.toEnvoy(effect.response, effect.nonce);
       case "answer":
         return this.demandStreams.get(effect.streamId)?.respond(effect.response, effect.response.nonce);
       case "log":

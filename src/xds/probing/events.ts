@@ -1,5 +1,6 @@
 import type { Variant } from "../../wire/discovery.ts";
 import type { Request, Response } from "../core/messages.ts";
+import type { StreamEvent } from "../stage.ts";
 import type { Absentee, ProbeResult } from "./prober.ts";
 import type { Scope } from "./scope.ts";
 import type { CallCounts, Reading, SocketState } from "./traffic.ts";
@@ -7,9 +8,7 @@ import type { CallCounts, Reading, SocketState } from "./traffic.ts";
 /** A reading is absent if it failed. */
 export type ProbingEvent =
   | { readonly kind: "streamOpened"; readonly variant: Variant }
-  | { readonly kind: "streamEnded" }
-  | { readonly kind: "request"; readonly request: Request }
-  | { readonly kind: "response"; readonly response: Response; readonly nonce: string }
+  | StreamEvent
   | { readonly kind: "scope"; readonly scope: Scope; readonly remembered?: readonly Absentee[] }
   | { readonly kind: "tick" }
   | { readonly kind: "probed"; readonly address: string; readonly result: ProbeResult }

@@ -5,7 +5,6 @@ import type { ProbingConfig } from "../../config/areas/endpoint-probes.ts";
 import type { StateLocations } from "../../state/locations.ts";
 import type { ProbingStatus, XdsStatus } from "../../wire/agent-status.ts";
 import type { ClientStream } from "../client-stream.ts";
-import type { Request, Response } from "../core/messages.ts";
 import { StagedStream, type Stage } from "../stage.ts";
 import type { ProbingEffect, ProbingEvent } from "./events.ts";
 import { AbsenteeMemory } from "./memory.ts";
@@ -14,42 +13,11 @@ import { Probing } from "./probing.ts";
 import { declareProbingMetrics, describeChange, statusOf, type ProbingCounts } from "./report.ts";
 import { scopeOf, type Scope } from "./scope.ts";
 
-/** Hands both directions to the stage, which then says what goes on. */
-class ProbedStream extends StagedStream {
-  private readonly dispatch: (event: ProbingEvent) => void;
-
-  constructor(client: ClientStream, dispatch: (event: ProbingEvent) => void) {
-    super(client);
-    this.dispatch = dispatch;
-  }
-
-  override request(request: Request): void {
-    this.dispatch({ kind: "request", request });
-  }
-
-  override respond(response: Response, nonce: string): void {
-    this.dispatch({ kind: "response", response, nonce });
-  }
-
-  override ended(): void {
-    this.dispatch({ kind: "streamEnded" });
-    super.ended();
-  }
-
-  toSession(request: Request): void {
-    super.request(request);
-  }
-
-  toEnvoy(response: Response, nonce: string): void {
-    super.respond(response, nonce);
-  }
-}
-
 /** Gives the probing machine its stream, its sockets and its timer. */
 export class ProbingStage implements Stage {
   /** Absent once stopped. */
   private probing: Probing | undefined;
-  private stream: ProbedStream | undefined;
+  private stream: StagedStream | undefined;
   private readonly queue: ProbingEvent[] = [];
   private timer: { readonly atMs: number; readonly cancel: Cancel } | undefined;
   private readonly stopping = new AbortController();
@@ -70,7 +38,7 @@ export class ProbingStage implements Stage {
 
   wrap(client: ClientStream): ClientStream {
     if (!this.probing) return client;
-    this.stream = new ProbedStream(client, (event) => this.dispatch(event));
+    this.stream = new StagedStream(client, (event) => this.dispatch(event));
     this.dispatch({ kind: "streamOpened", variant: client.variant });
     return this.stream;
   }

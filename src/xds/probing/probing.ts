@@ -71,7 +71,7 @@ export class Probing {
     switch (event.kind) {
       case "streamOpened":
         return this.editor.streamOpened(event.variant);
-      case "streamEnded":
+      case "disconnected":
         return this.editor.streamEnded();
       case "request":
         return this.hear(event.request);

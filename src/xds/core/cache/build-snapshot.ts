@@ -1,5 +1,5 @@
 // Copies what the client has into the two forms that are saved. docs/ads-proxy.md has the rules.
-import type { ResourceSet, Snapshot, Unconfirmed } from "../../../snapshot/snapshot.ts";
+import { type ResourceSet, sameEntries, type Snapshot, type Unconfirmed } from "../../../snapshot/snapshot.ts";
 import { CDS, ECDS, LDS, SDS } from "../../../wire/type-urls.ts";
 import type { ClientView } from "../downstream/client.ts";
 import { AWAITED_TYPES, CLIENT_TYPES, typeOf, typesWith } from "../resource-types.ts";
@@ -41,15 +41,6 @@ export function buildOverlay(applied: Applied): Content {
 
 function neverAcked(applied: Applied): string[] {
   return [CDS, LDS].filter((typeUrl) => applied.find(typeUrl)?.wasAcked === false);
-}
-
-function sameEntries<Value>(
-  one: ReadonlyMap<string, Value> | undefined,
-  other: ReadonlyMap<string, Value> | undefined,
-  isSame: (one: Value, other: Value) => boolean = Object.is,
-): boolean {
-  if ((one?.size ?? 0) !== (other?.size ?? 0)) return false;
-  return [...(one ?? [])].every(([name, value]) => other?.has(name) && isSame(value, other.get(name) as Value));
 }
 
 function sameDoubts(one: Unconfirmed, other: Unconfirmed): boolean {

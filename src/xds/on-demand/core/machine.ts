@@ -3,6 +3,7 @@ import type { OnDemandStatus } from "../../../wire/agent-status.ts";
 import { asBuffer } from "../../../wire/codec.ts";
 import { CDS, EDS, LDS, RDS, SDS, shortTypeName, WDS } from "../../../wire/type-urls.ts";
 import type { Request, Response } from "../../core/messages.ts";
+import type { StreamEvent } from "../../stage.ts";
 import { Needs } from "../bytes/needs.ts";
 import { Clusters } from "./clusters.ts";
 import { Demands } from "./demands.ts";
@@ -13,11 +14,7 @@ import { Exchange } from "./exchange.ts";
 import { Routing } from "./routing.ts";
 
 export type Event =
-  /** From Envoy, over ADS. */
-  | { readonly kind: "request"; readonly request: Request }
-  /** From the session. */
-  | { readonly kind: "response"; readonly response: Response; readonly nonce: string }
-  | { readonly kind: "disconnected" }
+  | StreamEvent
   /** From Envoy, on a stream over which it asks for clusters. */
   | { readonly kind: "demand"; readonly streamId: number; readonly request: Request }
   | { readonly kind: "demandsEnded"; readonly streamId: number };
