@@ -14,7 +14,7 @@ export interface ResponderParts {
   readonly table: () => MeshTable | undefined;
   readonly searchPath: () => SearchPath;
   readonly ttlSeconds: number;
-  readonly forwarder: Pick<Forwarder, "answer">;
+  readonly forwarder: Pick<Forwarder, "answer" | "repeats">;
   readonly counts: Counts;
   readonly random: () => number;
 }
@@ -44,13 +44,14 @@ export function createResponder({
   const forward = (query: Query, respond: Respond): void => {
     const consulted = table();
     // A table that arrived while the query was in flight may have claimed the name.
-    forwarder.answer(query, (response) =>
-      respond(table() === consulted ? response : (answerLocally(query) ?? response)),
-    );
+    forwarder.answer(query, (response, sameUntilMs) => {
+      if (sameUntilMs !== undefined) consulted?.recentAnswers.add(query.packet, searchPath(), response, sameUntilMs);
+      respond(table() === consulted ? response : (answerLocally(query) ?? response));
+    });
   };
 
   return (packet, transport, respond) => {
-    const repeated = table()?.recentAnswers.find(packet, searchPath());
+    const repeated = table()?.recentAnswers.find(packet, searchPath(), forwarder.repeats);
     if (repeated) {
       counts.requests++;
       respond(repeated);

@@ -5,7 +5,7 @@ import { errorResponse } from "../message/response.ts";
 import type { Counts } from "../metrics.ts";
 import type { Cache, CacheEntry } from "./cache.ts";
 import { type Lifetime, lifetimeOf } from "./lifetime.ts";
-import { relay } from "./relay.ts";
+import { isRelayedAlike, relay } from "./relay.ts";
 import { isFailure, type Reply, sharingKey } from "./reply.ts";
 import type { OnReply, Upstream } from "./upstream.ts";
 
@@ -22,7 +22,8 @@ const PROVISIONAL_TTL_SECONDS = 1;
 /** Far more than a reply has addresses, so each is as likely as any other to come first. */
 const ROTATIONS = 2 ** 20;
 
-export type Respond = (response: Buffer) => void;
+/** Until `sameUntilMs`, if it is given, the same query would get the same response over either transport. */
+export type Respond = (response: Buffer, sameUntilMs?: number) => void;
 
 export interface ForwarderParts {
   readonly upstream: Upstream;
@@ -56,15 +57,18 @@ export class Forwarder {
     if (nowMs >= entry.expiresAtMs) return this.refresh(query, key, entry, respond);
     counts.cacheHits++;
     const ageSeconds = Math.floor((nowMs - entry.storedAtMs) / 1000);
-    respond(
-      relay(query, entry.reply, {
-        capSeconds: entry.capSeconds,
-        ageSeconds,
-        stale: false,
-        rotation: this.anyRotation(),
-      }),
-    );
+    const { reply, capSeconds, storedAtMs, expiresAtMs } = entry;
+    const response = relay(query, reply, { capSeconds, ageSeconds, stale: false, rotation: this.anyRotation() });
+    const nextSecondMs = storedAtMs + (ageSeconds + 1) * 1000;
+    respond(response, isRelayedAlike(reply, query.type) ? Math.min(nextSecondMs, expiresAtMs) : undefined);
   }
+
+  /** Whether a response that came with this `sameUntilMs` still holds. If so, it counts as a cache hit. */
+  readonly repeats = (sameUntilMs: number): boolean => {
+    if (this.parts.clock.monotonicMs() >= sameUntilMs) return false;
+    this.parts.counts.cacheHits++;
+    return true;
+  };
 
   private forward(query: Query, key: string | undefined, respond: Respond): void {
     const accepted = this.ask(query, key, (reply, position) => {

@@ -6,6 +6,7 @@ import {
   copyBytes,
   NO_OPTIONS,
   OPT_BYTES,
+  PLAIN_UDP_BYTES,
   responseFlags,
   sizeLimit,
   startMessage,
@@ -62,6 +63,12 @@ function rotateAddresses(response: Buffer, responseEnd: number, reply: Reply, ty
     const from = addresses[(index + places) % addresses.length]?.end ?? end;
     if (end <= responseEnd) copyBytes(reply.packet, from - width, from, response, end - width);
   });
+}
+
+/** Whether it fits every client whole, and has no addresses to rotate. */
+export function isRelayedAlike({ packet, records }: Reply, queryType: number): boolean {
+  const fits = packet.length + OPT_BYTES <= PLAIN_UDP_BYTES;
+  return fits && records.filter(({ type }) => type === queryType).length <= 1;
 }
 
 /** A resolver's reply as this client's response: its id, its spelling of the question, its size limit. */

@@ -6,7 +6,7 @@ import type { Edns, Query } from "./query.ts";
 
 /** The UDP size that we advertise. It avoids fragments on any IPv6 path. */
 const OUR_UDP_BYTES = 1232;
-const PLAIN_UDP_BYTES = 512;
+export const PLAIN_UDP_BYTES = 512;
 const LARGEST_BYTES = { udp: 65_507, tcp: 65_535 };
 
 /** An OPT record with no options: the root name and the fixed fields. */
