@@ -1,5 +1,4 @@
 // Bundles the launcher and one file for each command, so that `proxy` never pays for the code of the others.
-import { spawnSync } from "node:child_process";
 import { chmod, readdir, readFile, writeFile } from "node:fs/promises";
 import path from "node:path";
 import { build } from "esbuild";
@@ -7,19 +6,16 @@ import { browserImports } from "./browser-imports.mjs";
 import { envoyDescriptorForEsbuild } from "./envoy-descriptor.mjs";
 import { grpcWithoutCopies } from "./grpc-patch.mjs";
 import { thirdPartyNotices } from "./notices.mjs";
+import { buildProxy, saveCodeCache } from "./proxy-bundle.mjs";
 import { rawImports } from "./raw-imports.mjs";
 
 const root = path.resolve(import.meta.dirname, "..");
 const launcher = path.join(root, "dist/holdfast.cjs");
+const commands = path.join(root, "dist/commands");
 
 async function commandEntryPoints() {
   const files = await readdir(path.join(root, "src/cli"));
-  return files
-    .filter((file) => file.endsWith(".ts"))
-    .map((file) => ({
-      in: file === "proxy.ts" ? "src/cli/support/proxy-bundle.ts" : `src/cli/${file}`,
-      out: `commands/${path.basename(file, ".ts")}`,
-    }));
+  return files.filter((file) => file.endsWith(".ts") && file !== "proxy.ts").map((file) => `src/cli/${file}`);
 }
 
 /** To bash, the second line is a command that does nothing. To Node, it opens a comment. */
@@ -28,13 +24,6 @@ async function launcherBanner() {
   const script = lines.join("\n");
   if (script.includes("*/")) throw new Error("src/launcher.sh cannot hold */, which would end the comment around it");
   return `${shebang}\n":" /*\n${script}*/;`;
-}
-
-/** Through the launcher, since V8 takes a cache only under the flags that it was made with. */
-function saveCodeCache() {
-  const env = { PATH: path.dirname(process.execPath) };
-  const { status } = spawnSync(launcher, ["--save-code-cache", "proxy"], { env, stdio: "inherit" });
-  if (status !== 0) console.error("Warning: no code cache was made, so `proxy` will start about 0.1 s later.");
 }
 
 /** @satisfies {import("esbuild").BuildOptions} */
@@ -56,9 +45,12 @@ const options = {
 const banner = { js: await launcherBanner() };
 const built = await Promise.all([
   build({ ...options, entryPoints: ["src/main.ts"], outfile: launcher, banner }),
-  build({ ...options, entryPoints: await commandEntryPoints(), outdir: "dist" }),
+  build({ ...options, entryPoints: await commandEntryPoints(), outdir: commands }),
+  buildProxy(options, commands),
 ]);
 await chmod(launcher, 0o755);
-saveCodeCache();
+if (!(await saveCodeCache(path.join(commands, "proxy.cjs")))) {
+  console.error("Warning: no code cache was made, so `proxy` will start about 0.2 s later.");
+}
 const metafiles = built.map(({ metafile }) => metafile);
 await writeFile(path.join(root, "dist/THIRD-PARTY-NOTICES.txt"), await thirdPartyNotices(root, metafiles));

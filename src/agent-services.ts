@@ -1,4 +1,4 @@
-// Wires together all that `proxy` serves. It is loaded only once Envoy is booting, since it brings in gRPC.
+// Wires together all that `proxy` serves. Envoy's launch does not wait for it, since it brings in gRPC.
 import type { AgentStatus } from "./wire/agent-status.ts";
 import { startControlSocket } from "./admin/control-socket.ts";
 import { readMemoryRoom } from "./base/cgroup.ts";

@@ -3,7 +3,7 @@ import { Latch } from "./base/latch.ts";
 import type { Runtime } from "./base/runtime.ts";
 import { Scope } from "./base/scope.ts";
 import { listenOnSocket } from "./base/unix-socket.ts";
-import { writeBootstraps } from "./bootstrap/index.ts";
+import { releaseFor, writeBootstraps } from "./bootstrap/index.ts";
 import type { AgentConfig } from "./config/agent-config.ts";
 import { xdsSocketPath } from "./config/paths.ts";
 import { startEnvoy, type Envoy } from "./envoy/index.ts";
@@ -30,12 +30,15 @@ export async function runAgent(config: AgentConfig, tools: Tools, terminated: Pr
   const scope = new Scope(tools.logging("default"));
   let envoy: Envoy | undefined;
   let services: Services | undefined;
+  const release = releaseFor(config.bootstrap);
   try {
-    // First of all, so that a second agent in a live one's directory touches none of its files. And an Envoy that
+    // Before any write, so that a second agent in a live one's directory touches none of its files. And an Envoy that
     // found no socket would back off, where this one waits for us.
     const xds = scope.adopt(await listenOnSocket(xdsSocketPath(config.configPath)));
     const externalSds = await detectExternalSds(config.identity);
-    const { envoyBootstrapPath } = scope.adopt(await writeBootstraps(config.bootstrap, externalSds, tools));
+    // A program that is asked for its version answers in about the time that it takes to load this.
+    if (release instanceof Promise) await import("./wire/codec.ts");
+    const { envoyBootstrapPath } = scope.adopt(await writeBootstraps(config.bootstrap, externalSds, tools, release));
     if (config.envoy && envoyBootstrapPath) {
       envoy = await superviseEnvoy(config.envoy, envoyBootstrapPath, () => services, tools);
     }

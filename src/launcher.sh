@@ -22,13 +22,19 @@ export MALLOC_ARENA_MAX=1 HOLDFAST_ADDED=MALLOC_ARENA_MAX
 # Every supported Node must know each flag, since an unknown one is fatal.
 _flags=()
 [[ " $* " == *" proxy "* || $1 == standby ]] && _flags=(
-  # One helper thread, and a young generation of 2 MiB, which one thread collects soonest.
-  --v8-pool-size=1 --max-semi-space-size=1 --no-parallel-scavenge
+  # A young generation of 2 MiB, and one helper thread, for optimizing alone: sharing out small jobs costs more CPU.
+  --max-semi-space-size=1 --v8-pool-size=1 --single-threaded-gc --no-concurrent-sparkplug
   # No full collection in the middle of a start.
   --initial-old-space-size=32
   # Compilers keep the memory that they have used. So there is only one, and it inlines only tiny functions.
   --no-maglev --max-inlined-bytecode-size-cumulative=0 --max-inlined-bytecode-size-absolute=300
+  # Optimizing costs more than it saves for what is busy only while one push is read.
+  --minimum-invocations-after-ic-update=8000
+  # Much code runs once or never. A full collection drops the bytecode of all but the busy functions.
+  --bytecode-old-age=0
 )
+# Each of the agent's connections is given its roots, so Node need not parse its own list at every start.
+[[ " $* " == *" proxy "* ]] && _flags+=(--use-openssl-ca)
 
 # Node takes memory before our code can look, and at the container's limit the kernel kills Envoy. src/base/cgroup.ts
 # explains the sum. Takes a cgroup's directory, its files of limit and usage, and the prefix of its statistics.

@@ -9,14 +9,6 @@ import type { Run } from "./cli/support/command.ts";
 /** The log flags that pilot-agent also takes before the command's name, with their value in the next argument. */
 const GLOBAL_FLAG_WITH_VALUE = /^--(log_(output_level|target|caller|stacktrace_level)|vklog)$/;
 
-/** Only the build gives it, before a command's name. */
-const SAVE_CODE_CACHE = "--save-code-cache";
-
-interface CommandExports {
-  readonly run: Run;
-  readonly preload?: () => Promise<unknown>;
-}
-
 /**
  * Hooks find the agent by its name, with `ss`, `pidof` or `pkill`. So the process takes the name that it was called by,
  * as a compiled program does. `process.title` would also overwrite the arguments, which `pkill -f` reads.
@@ -56,11 +48,8 @@ async function main(args: readonly string[]): Promise<number> {
   if (typed === "help") return main([...rest, "--help"]);
   const name = ALIASES.get(typed) ?? typed;
   if (!Object.hasOwn(COMMANDS, name)) return refuseUnknown(typed);
-  const bundle = loadBundle<CommandExports>(join(__dirname, "commands", `${name}.cjs`));
-  if (args[0] !== SAVE_CODE_CACHE) return bundle.exports.run(rest);
-  await bundle.exports.preload?.();
-  bundle.saveCodeCache();
-  return 0;
+  const { run } = loadBundle(join(__dirname, "commands", `${name}.cjs`)) as { run: Run };
+  return run(rest);
 }
 
 nameProcess();

@@ -1,4 +1,4 @@
-import { request as httpRequest, type Agent, type IncomingMessage, type OutgoingHttpHeaders } from "node:http";
+import type { Agent, IncomingMessage, OutgoingHttpHeaders } from "node:http";
 import type { LookupFunction } from "node:net";
 import { formatHostPort, type HostPort } from "../base/address.ts";
 import { formatDuration } from "../base/duration.ts";
@@ -75,7 +75,8 @@ export function openHttp(target: HttpTarget, request: HttpRequest): Promise<Inco
       agent,
       insecureHTTPParser: request.lenient,
     };
-    const outgoing = httpRequest(options, (incoming) => {
+    // Not imported, so that Envoy's launch does not wait for it.
+    const outgoing = process.getBuiltinModule("node:http").request(options, (incoming) => {
       if (bodyMayWait) clearTimeout(timer);
       reply = incoming;
       resolve(incoming);

@@ -23,11 +23,19 @@ export interface Bootstraps extends Service {
 
 type Tools = Pick<Runtime, "clock" | "logging">;
 
-export async function gatherFacts(config: BootstrapConfig, sockets: ExternalSockets, tools: Tools): Promise<Facts> {
+export function releaseFor(config: BootstrapConfig): IstioRelease | Promise<IstioRelease> {
+  return findIstioRelease(config.proxyConfig.binaryPath, givenText(config, "ISTIO_VERSION"));
+}
+
+export async function gatherFacts(
+  config: BootstrapConfig,
+  sockets: ExternalSockets,
+  tools: Tools,
+  release = releaseFor(config),
+): Promise<Facts> {
   const sink = config.telemetry.statsd;
   const statsd = sink && (await (await import("./statsd.ts")).resolveStatsd(sink, tools));
-  const release = await findIstioRelease(config.proxyConfig.binaryPath, givenText(config, "ISTIO_VERSION"));
-  return { ...config, ...sockets, release, statsd };
+  return { ...config, ...sockets, release: await release, statsd };
 }
 
 function logRelease({ version, source }: IstioRelease, log: Logger): void {
@@ -66,8 +74,9 @@ export async function writeBootstraps(
   config: BootstrapConfig,
   sockets: ExternalSockets,
   tools: Tools,
+  release = releaseFor(config),
 ): Promise<Bootstraps> {
-  const facts = await gatherFacts(config, sockets, tools);
+  const facts = await gatherFacts(config, sockets, tools, release);
   logRelease(facts.release, tools.logging("default"));
   if (config.grpcBootstrapPath) await writeBootstrap(config.grpcBootstrapPath, grpcBootstrap(facts));
   const { configPath, customConfigFile } = config.proxyConfig;

@@ -1,7 +1,7 @@
 // Which Istio release this proxy belongs to. istiod picks features and EnvoyFilters by it, so it must be the release
 // that Envoy came from. pilot-agent has it compiled in, since it ships with its Envoy. We have to find it out.
 import { execFile } from "node:child_process";
-import { readFileSync, realpathSync } from "node:fs";
+import { existsSync, readFileSync, realpathSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { givenEnvironment } from "../base/given-environment.ts";
 import { ENVOY_MINORS_AHEAD, ISTIO_VERSION, minorOf, SUPPORTED_ISTIO_MINORS } from "../base/version.ts";
@@ -57,7 +57,7 @@ function isThisProgram(path: string): boolean {
 }
 
 async function askStockAgent(source: string): Promise<IstioRelease | undefined> {
-  if (isThisProgram(source)) return undefined;
+  if (!existsSync(source) || isThisProgram(source)) return undefined;
   const version = versionIn(await outputOf(source, ["version", "--short"]));
   return version ? { version, source } : undefined;
 }
@@ -80,8 +80,14 @@ async function askInstalledPrograms(envoyPath: string): Promise<IstioRelease> {
   return { version: `1.${Math.min(minor, SUPPORTED_ISTIO_MINORS.newest)}.0`, source: `the version of ${envoyPath}` };
 }
 
-/** `givenVersion` is `ISTIO_META_ISTIO_VERSION`. In an image it changes what istiod is told, but not what Envoy is. */
-export async function findIstioRelease(envoyPath: string, givenVersion: string | undefined): Promise<IstioRelease> {
+/**
+ * A promise only if a program has to be asked. `givenVersion` is `ISTIO_META_ISTIO_VERSION`. In an image it changes what
+ * istiod is told, but not what Envoy is.
+ */
+export function findIstioRelease(
+  envoyPath: string,
+  givenVersion: string | undefined,
+): IstioRelease | Promise<IstioRelease> {
   const recorded = readRecord(envoyPath);
   if (recorded) return recorded;
   return givenVersion ? { version: givenVersion, source: "ISTIO_META_ISTIO_VERSION" } : askInstalledPrograms(envoyPath);

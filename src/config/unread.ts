@@ -1,5 +1,6 @@
 // Finds what was set in a place, or under a name, that nothing reads.
 import { readFileSync } from "node:fs";
+import { crc32 } from "node:zlib";
 import { nearestName } from "../base/nearest-name.ts";
 import type { Json } from "../wire/standard.ts";
 import { AGENT_TOPICS, allSettings } from "./catalog.ts";
@@ -22,9 +23,9 @@ const UNUSED_ANNOTATIONS = {
 
 /** Istio's VM package installs it as a config file, which operators may edit. */
 const STOCK_TEMPLATE = "./var/lib/istio/envoy/envoy_bootstrap_tmpl.json";
-const STOCK_TEMPLATE_SHA256 = [
-  "475be1655dfdf9abfe376446c06a071530ea816e238d54cbd4c10962f1a22eda", // 1.29 and 1.30
-  "d3a3fe34ac9f314ddd5e6db9c049d8deb405f6088ae398608f85a3d7007c7c28", // 1.31
+const STOCK_TEMPLATE_CRC32 = [
+  0xa5f3974c, // 1.29 and 1.30
+  0xc42cf657, // 1.31
 ];
 
 /** Only a warning, so that a Pod spec made for a later release still starts. */
@@ -86,11 +87,9 @@ function warnOfUnusedFields({ problems, proxyConfig, workload }: Inputs): void {
   }
 }
 
-function digestOf(path: string): string | undefined {
+function checksumOf(path: string): number | undefined {
   try {
-    const content = readFileSync(path);
-    // Not imported, so that Envoy's start waits for node:crypto only where there is such a file.
-    return process.getBuiltinModule("node:crypto").createHash("sha256").update(content).digest("hex");
+    return crc32(readFileSync(path));
   } catch {
     // pilot-agent could not have used a file that cannot be read either.
     return undefined;
@@ -99,8 +98,8 @@ function digestOf(path: string): string | undefined {
 
 /** It cannot be refused, since the untouched template of another release differs too. */
 function warnOfEditedTemplate({ problems, proxyConfig }: Inputs): void {
-  const digest = proxyConfig.customConfigFile ? undefined : digestOf(STOCK_TEMPLATE);
-  if (digest === undefined || STOCK_TEMPLATE_SHA256.includes(digest)) return;
+  const checksum = proxyConfig.customConfigFile ? undefined : checksumOf(STOCK_TEMPLATE);
+  if (checksum === undefined || STOCK_TEMPLATE_CRC32.includes(checksum)) return;
   problems.warn({
     source: `file ${STOCK_TEMPLATE}`,
     message: "it differs from those of Istio 1.29 to 1.31, and Holdfast does not read it",

@@ -1,4 +1,3 @@
-import { Agent } from "node:http";
 import { connectionsPath, countActiveConnections, describeProgress, progressPath } from "../admin/envoy-stats.ts";
 import { callHttp, readHttpText } from "../admin/http-client.ts";
 import type { EnvoyConfig } from "../config/areas/envoy.ts";
@@ -8,7 +7,8 @@ const COMMAND_TIMEOUT_MS = 2000;
 /** The calls that supervision makes to one Envoy process. Those to its admin port reject if it does not answer. */
 export class EnvoyAdmin {
   private readonly config: EnvoyConfig;
-  private readonly agent = new Agent({ keepAlive: true, maxFreeSockets: 1 });
+  /** node:http is not imported, so that Envoy's launch does not wait for it. */
+  private readonly agent = new (process.getBuiltinModule("node:http").Agent)({ keepAlive: true, maxFreeSockets: 1 });
 
   constructor(config: EnvoyConfig) {
     this.config = config;

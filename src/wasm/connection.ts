@@ -5,7 +5,8 @@ import { connect, isIP, type LookupFunction, type Socket } from "node:net";
 import { connect as secureConnect, type ConnectionOptions } from "node:tls";
 import { parseHostPort, type HostPort } from "../base/address.ts";
 import { AgentError } from "../base/errors.ts";
-import { openTunnel, proxyFor, type HttpProxy, type ProxyVariables } from "../wire/http-proxy.ts";
+import { proxyFor, type HttpProxy, type ProxyVariables } from "../wire/http-proxy.ts";
+import { openTunnel } from "../wire/http-tunnel.ts";
 import { bareHostname, hostWithPort, whyBlocked } from "./hosts.ts";
 
 export interface Outgoing {

@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import type { IncomingHttpHeaders, IncomingMessage } from "node:http";
-import type { ConnectionOptions } from "node:tls";
+import { type ConnectionOptions, rootCertificates } from "node:tls";
 import { backoffMs, type Backoff } from "../base/backoff.ts";
 import { sleep } from "../base/clock.ts";
 import { formatDuration } from "../base/duration.ts";
@@ -163,7 +163,7 @@ export class Downloader {
     if (url.protocol !== "https:") return {};
     const { rootsPath = systemBundlePath(), insecureHosts, tlsLimits } = this.config;
     if (isListed(url, insecureHosts)) return { ...tlsLimits, rejectUnauthorized: false };
-    this.roots ??= rootsPath && readBundle(rootsPath);
+    this.roots ??= rootsPath ? readBundle(rootsPath) : rootCertificates.join("\n");
     // Explicit, since NODE_TLS_REJECT_UNAUTHORIZED, which an app's variables may bring, changes Node's default.
     return { ...tlsLimits, ca: this.roots, rejectUnauthorized: true };
   }

@@ -1,10 +1,11 @@
 import { once, setMaxListeners } from "node:events";
 import { isIP, isIPv6, type Socket } from "node:net";
-import { connect, createSecureContext, type SecureContext } from "node:tls";
+import { connect, createSecureContext, rootCertificates, type SecureContext } from "node:tls";
 import { CallCredentials, ChannelCredentials, Client, experimental, Metadata } from "@grpc/grpc-js";
 import type { ChannelOptions } from "@grpc/grpc-js";
 import type { HostPort } from "../base/address.ts";
-import { openTunnel, type HttpProxy } from "./http-proxy.ts";
+import type { HttpProxy } from "./http-proxy.ts";
+import { openTunnel } from "./http-tunnel.ts";
 import type { LinkCredentials } from "./link.ts";
 
 /** The window decides how fast a large push crosses a link with any delay. */
@@ -89,7 +90,7 @@ class HandshakeCredentials extends ChannelCredentials {
 
 function secureContextOf({ limits, roots, client }: NonNullable<LinkCredentials["tls"]>): SecureContext {
   // Go trusts any certificate in the root file, an intermediate too.
-  const trust = { ca: roots, allowPartialTrustChain: true };
+  const trust = { ca: roots ?? [...rootCertificates], allowPartialTrustChain: true };
   return createSecureContext({ minVersion: "TLSv1.2", ...limits, ...trust, cert: client?.chain, key: client?.key });
 }
 

@@ -1,5 +1,4 @@
-import { request } from "node:http";
-import { BlockList, isIP, type Socket } from "node:net";
+import { BlockList, isIP } from "node:net";
 import { parseHostPort, type HostPort } from "../base/address.ts";
 
 export type ProxyVariables = Readonly<Record<string, string | undefined>>;
@@ -55,19 +54,4 @@ export function proxyFor(address: string, variables: ProxyVariables): HttpProxy 
   if (!proxy || !target || target.host === "localhost") return undefined;
   const exempted = `127.0.0.0/8,::1,${variables.NO_PROXY || variables.no_proxy || ""}`.toLowerCase().split(",");
   return exempted.some((entry) => exempts(entry.trim(), target)) ? undefined : parseProxy(proxy);
-}
-
-/** Turns a connection to the proxy into one to `address`. */
-export function openTunnel(socket: Socket, proxy: HttpProxy, address: string): Promise<void> {
-  const headers = { host: address, ...(proxy.authorization && { "proxy-authorization": proxy.authorization }) };
-  return new Promise((resolve, reject) => {
-    request({ method: "CONNECT", path: address, headers, createConnection: () => socket })
-      .on("error", reject)
-      .once("connect", ({ statusCode }, _socket, alreadyRead: Buffer) => {
-        if (alreadyRead.length > 0) socket.unshift(alreadyRead);
-        if (statusCode === 200) resolve();
-        else reject(new Error(`the proxy ${proxy.address} refused the tunnel with status ${statusCode}`));
-      })
-      .end();
-  });
 }

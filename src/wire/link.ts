@@ -8,7 +8,7 @@ export type TlsLimits = Pick<SecureContextOptions, "minVersion" | "maxVersion" |
 export interface LinkCredentials {
   /** Absent for plaintext. */
   readonly tls?: {
-    /** PEM. Absent for the system's roots. */
+    /** PEM. Absent for Node's own roots. */
     readonly roots?: string;
     /** Checked against the server's certificate, and sent as `:authority` and, unless it is an address, as SNI. */
     readonly serverName: string;

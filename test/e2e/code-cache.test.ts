@@ -1,11 +1,12 @@
-import { cpSync, readFileSync, writeFileSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { cpSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
 import { expect, test } from "vitest";
-import { codeCacheChecksum } from "../../src/cli/support/bundle.ts";
+import { saveCodeCache } from "../../scripts/proxy-bundle.mjs";
+import { cachePathOf, chunksOf, codeCacheChecksum, loadBundle } from "../../src/cli/support/bundle.ts";
 import { HOLDFAST } from "../support/command.ts";
 import { startMesh } from "../support/mesh.ts";
 import { succeed } from "../support/run-program.ts";
-import { temporaryDirectory } from "../support/temporary.ts";
+import { temporaryDirectory, writeFiles } from "../support/temporary.ts";
 
 /** A copy of the build, with a cache that this Node made. */
 async function copyOfBuild(t) {
@@ -14,8 +15,9 @@ async function copyOfBuild(t) {
     join(directory, name),
   );
   cpSync(HOLDFAST, command);
-  cpSync(join(dirname(HOLDFAST), "commands/proxy.cjs"), bundle);
-  await succeed([command, "--save-code-cache", "proxy"]);
+  const built = join(dirname(HOLDFAST), "commands/proxy.cjs");
+  for (const file of [built, ...chunksOf(built)]) cpSync(file, join(dirname(bundle), basename(file)));
+  expect(await saveCodeCache(bundle)).toBe(true);
   return { command, bundle, cache };
 }
 
@@ -32,13 +34,27 @@ test("proxy runs from its cache, but never from that of another bundle of the sa
 });
 
 test.for([
-  ["a block of zeros", (bytes) => bytes.fill(0, 4096, 8192)],
+  ["a block of zeros", (bytes) => bytes.fill(0, bytes.length >> 2, bytes.length >> 1)],
   ["a changed byte in each block", (bytes) => bytes.map((byte, index) => (index % 4096 === 999 ? ~byte : byte))],
   ["its second half missing", (bytes) => bytes.subarray(0, bytes.length / 2)],
   ["no content", () => ""],
 ])("a sidecar starts although its cache has %s", async ([, damage], t) => {
-  const { command, cache } = await copyOfBuild(t);
-  writeFileSync(cache, damage(readFileSync(cache)));
+  const { command, bundle } = await copyOfBuild(t);
+  for (const cache of [bundle, ...chunksOf(bundle)].map(cachePathOf)) {
+    writeFileSync(cache, damage(readFileSync(cache)));
+  }
   const { sidecar } = await startMesh(t, { agent: [command] });
   expect(await sidecar.status()).toMatchObject({ ready: true });
+});
+
+test("a chunk that is first needed after an upgrade has removed its file still loads, and only once", (t) => {
+  const directory = temporaryDirectory(t);
+  writeFiles(directory, {
+    "agent.cjs": 'module.exports = () => require("./agent.late.cjs")',
+    "agent.late.cjs": 'module.exports = { release: "old" }',
+  });
+  const loadLate = loadBundle(join(directory, "agent.cjs"));
+  rmSync(join(directory, "agent.late.cjs"));
+  expect(loadLate()).toEqual({ release: "old" });
+  expect(loadLate()).toBe(loadLate());
 });

@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
+import { chunksOf } from "../../src/cli/support/bundle.ts";
 import { HOLDFAST } from "../support/command.ts";
 import { call } from "../support/http.ts";
 import { untilSaved } from "../support/mesh.ts";
@@ -42,7 +43,10 @@ test("the page and its data come from helpers that end, and only to a local read
 });
 
 test("the agent's own bundle holds neither the page nor the code that fills it", () => {
-  const bundle = (name) => readFileSync(join(dirname(HOLDFAST), `commands/${name}.cjs`), "utf8");
+  const bundle = (name) => {
+    const entry = join(dirname(HOLDFAST), `commands/${name}.cjs`);
+    return [entry, ...chunksOf(entry)].map((path) => readFileSync(path, "utf8")).join();
+  };
   for (const [name, words] of Object.entries({ "page-basics": "<!doctype html>", "page-helper": "DESTINATION RULE" })) {
     expect(bundle(name).includes(words)).toBe(true);
     expect(bundle("proxy").includes(words)).toBe(false);

@@ -49,8 +49,7 @@ test("the package holds only what runs, and its licences", async () => {
   const bundles = ["dist/holdfast.cjs", ...Object.keys(COMMANDS).map((name) => `dist/commands/${name}.cjs`)];
   const texts = ["package.json", "LICENSE", "dist/THIRD-PARTY-NOTICES.txt"];
   expect(files).toEqual(expect.arrayContaining([...bundles, ...texts]));
-  const codeCache = "dist/commands/proxy.cache";
-  const runs = (file) => /^dist\/(commands\/)?[\w-]+\.cjs$/.test(file) || file === codeCache;
+  const runs = (file) => /^dist\/((commands\/)?[\w-]+\.cjs|commands\/proxy(\.[\w-]+)?\.(cjs|cache))$/.test(file);
   expect(files.filter((file) => !runs(file) && ![...texts, "README.md"].includes(file))).toEqual([]);
   expect(JSON.parse(await packed("package.json")).dependencies, "everything is bundled").toBeUndefined();
 });

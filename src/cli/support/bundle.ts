@@ -1,19 +1,26 @@
 // Loads a command's bundle, with V8's bytecode for it if the build saved that. Node's own compile cache will not do:
 // it serves only the user and the kind of processor that filled it, and holds only the bundle's outermost function.
-import { readFileSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { createRequire } from "node:module";
-import { dirname } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { Script } from "node:vm";
 
-export interface Bundle<Exports> {
-  readonly exports: Exports;
-  /** Saves the bytecode of every function that has run so far, for later starts with the same Node and flags. */
-  readonly saveCodeCache: () => void;
-}
-
-type ModuleFunction = (module: object, require: NodeJS.Require, filename: string, directory: string) => void;
+type ModuleFunction = (module: object, require: (id: string) => unknown, filename: string, directory: string) => void;
 
 const CHECKSUM_BYTES = 4;
+
+export function cachePathOf(path: string): string {
+  return path.replace(/\.cjs$/, ".cache");
+}
+
+/** The files that a bundle was split into: for `proxy.cjs`, each `proxy.*.cjs`. */
+export function chunksOf(path: string): string[] {
+  const prefix = basename(path, "cjs");
+  const isChunk = (name: string): boolean => name.startsWith(prefix) && name.slice(prefix.length).endsWith(".cjs");
+  return readdirSync(dirname(path))
+    .filter(isChunk)
+    .map((name) => join(dirname(path), name));
+}
 
 /**
  * V8 crashes on damaged bytecode, and would take that of another Node release or of any source of the same length.
@@ -26,9 +33,9 @@ export function codeCacheChecksum(source: Buffer, bytecode: Buffer): Buffer {
   return checksum;
 }
 
-function readBytecode(cachePath: string, source: Buffer): Buffer | undefined {
+function readBytecode(path: string, source: Buffer): Buffer | undefined {
   try {
-    const cache = readFileSync(cachePath);
+    const cache = readFileSync(cachePathOf(path));
     const bytecode = cache.subarray(CHECKSUM_BYTES);
     return codeCacheChecksum(source, bytecode).equals(cache.subarray(0, CHECKSUM_BYTES)) ? bytecode : undefined;
   } catch {
@@ -36,17 +43,30 @@ function readBytecode(cachePath: string, source: Buffer): Buffer | undefined {
   }
 }
 
-/** As `require`. Without a valid cache it only takes longer. */
-export function loadBundle<Exports>(path: string): Bundle<Exports> {
-  const cachePath = path.replace(/\.cjs$/, ".cache");
-  const source = readFileSync(path);
+export function compile(path: string, source: Buffer, cachedData?: Buffer): Script {
   const wrapped = `(function (module, require, __filename, __dirname) {${source.toString()}\n})`;
-  const script = new Script(wrapped, { filename: path, cachedData: readBytecode(cachePath, source) });
-  const module = { exports: {} as Exports };
-  (script.runInThisContext() as ModuleFunction)(module, createRequire(path), path, dirname(path));
-  const saveCodeCache = (): void => {
-    const bytecode = script.createCachedData();
-    writeFileSync(cachePath, Buffer.concat([codeCacheChecksum(readFileSync(path), bytecode), bytecode]));
-  };
-  return { exports: module.exports, saveCodeCache };
+  return new Script(wrapped, { filename: path, cachedData });
+}
+
+/** As `require`. Without a valid cache it only takes longer. */
+export function loadBundle(entryPath: string): unknown {
+  // Some chunks are first needed days later, when an upgrade may have replaced the files.
+  const sources = new Map([entryPath, ...chunksOf(entryPath)].map((path) => [path, readFileSync(path)]));
+  const requireOther = createRequire(entryPath);
+  const modules = new Map<string, { exports: unknown }>();
+
+  function load(path: string): unknown {
+    const loaded = modules.get(path);
+    if (loaded) return loaded.exports;
+    const source = sources.get(path) ?? readFileSync(path);
+    sources.delete(path);
+    const module = { exports: {} };
+    modules.set(path, module);
+    const require = (id: string): unknown => (id.startsWith(".") ? load(join(dirname(path), id)) : requireOther(id));
+    const run = compile(path, source, readBytecode(path, source)).runInThisContext() as ModuleFunction;
+    run(module, require, path, dirname(path));
+    return module.exports;
+  }
+
+  return load(entryPath);
 }

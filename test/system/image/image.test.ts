@@ -36,7 +36,8 @@ test("it has the programs that drain hooks and traffic capture call", async () =
 
 test("it holds a code cache that the agent can read", async () => {
   const files = await inImage("--entrypoint=find", image, "/usr/local/lib/holdfast", "-name", "*.cache", "-readable");
-  expect(files).toBe("/usr/local/lib/holdfast/commands/proxy.cache\n");
+  expect(files).toContain("/usr/local/lib/holdfast/commands/proxy.cache\n");
+  expect(files).toMatch(/\/commands\/proxy\.agent-services-\w+\.cache\n/);
 });
 
 test("it holds the notices, and no npm, compiler or stock agent", async () => {
