@@ -4,7 +4,6 @@ import { pick, type Request, type Response } from "../../core/messages.ts";
 import type { Emit } from "./effects.ts";
 
 /** With Envoy's reason for a NACK, or nothing for an ACK. */
-/** Called with the error for a NACK. */
 export type OnAck = (error?: Status) => void;
 
 interface Offer {
