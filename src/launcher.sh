@@ -22,14 +22,12 @@ export MALLOC_ARENA_MAX=1 HOLDFAST_ADDED=MALLOC_ARENA_MAX
 # Every supported Node must know each flag, since an unknown one is fatal.
 _flags=()
 [[ " $* " == *" proxy "* || $1 == standby ]] && _flags=(
-  # A young generation of 2 MiB, and one helper thread, for optimizing alone: sharing out small jobs costs more CPU.
-  --max-semi-space-size=1 --v8-pool-size=1 --single-threaded-gc --no-concurrent-sparkplug
+  # One helper thread, and a young generation of 2 MiB, which one thread collects soonest.
+  --v8-pool-size=1 --max-semi-space-size=1 --no-parallel-scavenge
   # No full collection in the middle of a start.
   --initial-old-space-size=32
   # Compilers keep the memory that they have used. So there is only one, and it inlines only tiny functions.
   --no-maglev --max-inlined-bytecode-size-cumulative=0 --max-inlined-bytecode-size-absolute=300
-  # Optimizing costs more than it saves for what is busy only while one push is read.
-  --minimum-invocations-after-ic-update=8000
   # Much code runs once or never. A full collection drops the bytecode of all but the busy functions.
   --bytecode-old-age=0
 )
