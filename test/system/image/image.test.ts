@@ -1,4 +1,5 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { cachePathOf } from "../../../src/cli/support/bundle.ts";
 import { attempt, succeed } from "../../support/run-program.ts";
 import { until } from "../../support/until.ts";
 import { BUILD_TIMEOUT_MS, buildImage, ISTIO_RELEASE } from "./build.ts";
@@ -35,9 +36,14 @@ test("it has the programs that drain hooks and traffic capture call", async () =
 });
 
 test("it holds a code cache that the agent can read", async () => {
-  const files = await inImage("--entrypoint=find", image, "/usr/local/lib/holdfast", "-name", "*.cache", "-readable");
-  expect(files).toContain("/usr/local/lib/holdfast/commands/proxy.cache\n");
-  expect(files).toMatch(/\/commands\/proxy\.agent-services-\w+\.cache\n/);
+  const readable = async (pattern) => {
+    const files = await inImage("--entrypoint=find", image, "/usr/local/lib/holdfast", "-name", pattern, "-readable");
+    return files.trim().split("\n");
+  };
+  const caches = await readable("*.cache");
+  expect(caches).toContain("/usr/local/lib/holdfast/commands/proxy.cache");
+  const chunks = await readable("proxy.*cjs");
+  expect(caches.sort(), "one for each chunk, and no other").toEqual(chunks.map(cachePathOf).sort());
 });
 
 test("it holds the notices, and no npm, compiler or stock agent", async () => {
