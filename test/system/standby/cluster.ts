@@ -171,7 +171,11 @@ export async function startStandby(t, flags = []) {
     /** What its istiod sees. */
     seen: async () => JSON.parse(await call("https://127.0.0.1:15017/")),
     untilSeen: (expected) => eventually(async () => expect(await standby.seen()).toMatchObject(expected)),
-    events: async () => (await get("events")).items.map(({ reason, message }) => `${reason}: ${message}`),
+    /** The standby's own. The API server posts some too, such as when its repair loop races a new Service. */
+    async events() {
+      const { items } = await get("events", "--field-selector=source=holdfast-standby");
+      return items.map(({ reason, message }) => `${reason}: ${message}`);
+    },
     /** kubectl as istiod, through the view. */
     viaView: (...args) => exec(["kubectl", `--kubeconfig=${STATE_DIRECTORY}/kubeconfig`, ...args]),
   };
