@@ -2,7 +2,7 @@ import { cpSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { saveCodeCache } from "../../scripts/proxy-bundle.mjs";
-import { cachePathOf, chunksOf, codeCacheChecksum, loadBundle } from "../../src/cli/support/bundle.ts";
+import { cachePathOf, CHECKSUM_BYTES, chunksOf, codeCacheChecksum, loadBundle } from "../../src/cli/support/bundle.ts";
 import { HOLDFAST } from "../support/command.ts";
 import { startMesh } from "../support/mesh.ts";
 import { succeed } from "../support/run-program.ts";
@@ -28,7 +28,7 @@ test("proxy runs from its cache, but never from that of another bundle of the sa
   expect(await succeed([command, "proxy", "--help"])).toContain("THE AGENT AND ENVOY");
 
   // With a checksum that vouches for the old bytecode, the old text shows that it is what runs.
-  const bytecode = readFileSync(cache).subarray(4);
+  const bytecode = readFileSync(cache).subarray(CHECKSUM_BYTES);
   writeFileSync(cache, Buffer.concat([codeCacheChecksum(edited, bytecode), bytecode]));
   expect(await succeed([command, "proxy", "--help"])).toContain("the agent and Envoy");
 });

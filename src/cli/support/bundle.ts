@@ -7,7 +7,8 @@ import { Script } from "node:vm";
 
 type ModuleFunction = (module: object, require: (id: string) => unknown, filename: string, directory: string) => void;
 
-const CHECKSUM_BYTES = 4;
+/** With padding, since V8 would copy bytecode that does not start at a multiple of 8. */
+export const CHECKSUM_BYTES = 8;
 
 export function cachePathOf(path: string): string {
   return path.replace(/\.cjs$/, ".cache");
