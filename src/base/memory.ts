@@ -1,5 +1,5 @@
 // Gives memory back once the agent is idle. The fixed settings that keep it small meanwhile are in `launcher.sh`.
-import { PerformanceObserver } from "node:perf_hooks";
+import type { PerformanceObserver } from "node:perf_hooks";
 import type { Cancel, Clock } from "./clock.ts";
 import { describeError } from "./errors.ts";
 import type { Logger } from "./log.ts";
@@ -31,13 +31,20 @@ async function collectAndReturnPages(): Promise<void> {
   }
 }
 
+/** The module is loaded only now, so that a start does not wait for it. */
+function observeCollections(listener: () => void): PerformanceObserver {
+  const observer = new (process.getBuiltinModule("node:perf_hooks").PerformanceObserver)(listener);
+  observer.observe({ entryTypes: ["gc"] });
+  return observer;
+}
+
 /** After a burst of work, waits for a quiet moment and collects once, if enough has piled up to be worth the pause. */
 export class MemoryKeeper implements Service {
   private readonly clock: Clock;
   private readonly log: Logger;
   private readonly compress: () => Promise<void>;
   /** Any significant work causes a collection, so an idle agent needs no timer. */
-  private readonly observer = new PerformanceObserver(() => this.noteWork());
+  private observer: PerformanceObserver | undefined;
   private shrunkBytes = bytesHeld();
   private restedAtMs: number;
   private busySinceMs: number | undefined;
@@ -50,7 +57,6 @@ export class MemoryKeeper implements Service {
     this.clock = clock;
     this.log = log;
     this.restedAtMs = clock.monotonicMs() + REST_MS;
-    this.observer.observe({ entryTypes: ["gc"] });
     this.noteWork();
   }
 
@@ -62,7 +68,7 @@ export class MemoryKeeper implements Service {
   }
 
   stop(): Promise<void> {
-    this.observer.disconnect();
+    this.observer?.disconnect();
     this.cancelShrink?.();
     return Promise.resolve();
   }
@@ -78,6 +84,7 @@ export class MemoryKeeper implements Service {
     this.cancelShrink?.();
     this.cancelShrink = this.clock.after(delayMs, () => {
       this.busySinceMs = undefined;
+      this.observer ??= observeCollections(() => this.noteWork());
       if (!this.shrinking) this.considerShrinking();
     });
   }

@@ -3,7 +3,6 @@ import { describeError, errorCode } from "../base/errors.ts";
 import type { Runtime } from "../base/runtime.ts";
 import type { CaConfig } from "../config/areas/identity.ts";
 import type { KeyedChain } from "../pki/certificate.ts";
-import { createCsr } from "../pki/csr.ts";
 import { generateKey, keyToPem } from "../pki/keys.ts";
 import { certificateRequest } from "../wire/ca.ts";
 import type { Network } from "../wire/dial.ts";
@@ -100,9 +99,10 @@ export class CaClient {
     const { address } = endpoint;
     let setback: Setback = "unreachable";
     try {
-      const key = await this.nextKey();
+      // Loaded while the key is made, since the first request to the control plane need not wait for node-forge.
+      const [key, { createCsr }] = await Promise.all([this.nextKey(), import("../pki/csr.ts")]);
       const credentials = linkCredentials(endpoint, address, client);
-      const reply = await this.call(address, credentials, key, signal);
+      const reply = await this.call(address, credentials, createCsr(key, this.identity), signal);
       if ("cause" in reply) {
         if (reply.cause === "silent") this.timeoutMs = Math.min(LONGEST_TIMEOUT_MS, 2 * this.timeoutMs);
         const message = `${address} (${reply.cause}): ${asSentence(reply.detail)}${remedyFor(reply.cause, endpoint, credentials)}`;
@@ -121,9 +121,9 @@ export class CaClient {
     }
   }
 
-  private call(address: string, credentials: LinkCredentials, key: KeyObject, signal: AbortSignal): Promise<CaReply> {
+  private call(address: string, credentials: LinkCredentials, csr: string, signal: AbortSignal): Promise<CaReply> {
     const request = certificateRequest.encode({
-      csr: createCsr(key, this.identity),
+      csr,
       validityDuration: Math.floor(this.config.lifetimeMs / 1000),
       metadata: jsonToStruct({ CertSigner: this.config.certSigner }),
     });

@@ -5,7 +5,7 @@ import type { XdsConfig } from "../../config/areas/xds.ts";
 import type { StateLocations } from "../../state/locations.ts";
 import { InUseFile } from "./in-use-file.ts";
 import { declareOnDemandMetrics } from "./metrics.ts";
-import { OnDemandStage } from "./stage.ts";
+import type { OnDemandStage } from "./stage.ts";
 
 export type { OnDemandStage };
 
@@ -36,6 +36,8 @@ export async function startOnDemand(config: XdsConfig, links: OnDemandLinks, run
 
   const file = new InUseFile(links.locations, runtime.clock, () => stage?.inUse() ?? []);
   const [inUse, bootstrap] = await Promise.all([file.read(), readBootstrap(links.envoy)]);
+  // A sidecar without the mode spends no time or memory on its code.
+  const { OnDemandStage } = await import("./stage.ts");
   const { clock, logging } = runtime;
   const onInUseChanged = (): void => file.changed();
   stage = new OnDemandStage({ clock, log: logging("xdsproxy"), bootstrap, inUse, onInUseChanged, onLoaded });

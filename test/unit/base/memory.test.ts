@@ -54,3 +54,13 @@ test("work that leaves nothing behind causes no collection", (t) => {
   clock.advance(3_600_000);
   expect(compress).not.toHaveBeenCalled();
 });
+
+test("work that nobody reports is noticed by the collections that it causes", async (t) => {
+  const { clock, compress } = startKeeper(t);
+  clock.advance(3_600_000);
+  const held = largeConfig();
+  await until(() => {
+    clock.advance(60_000);
+    expect(compress, `with ${held.length} clusters held`).toHaveBeenCalled();
+  });
+});
