@@ -21,7 +21,7 @@ const FOUNDATIONS = ["admin", "snapshot", "state", "config", "wire", "pki", "bas
 
 /** Imports point down: entry points, then features, then foundations. See docs/architecture.md. */
 function mayNotImport(folder, others) {
-  const regex = `^(\\.\\./)+((${others.join("|")})/|agent(-services)?\\.ts$|main\\.ts$)`;
+  const regex = `^(\\.\\./)+((${others.join("|")})/|agent(-services|-reporting)?\\.ts$|main\\.ts$)`;
   const message =
     "Imports point down the tiers, and features do not import each other. Wire them in src/agent-services.ts.";
   return {

@@ -3,7 +3,8 @@ import { Latch } from "./base/latch.ts";
 import type { Runtime } from "./base/runtime.ts";
 import { Scope } from "./base/scope.ts";
 import { listenOnSocket } from "./base/unix-socket.ts";
-import { releaseFor, writeBootstraps } from "./bootstrap/index.ts";
+import { writeBootstraps } from "./bootstrap/index.ts";
+import type { IstioRelease } from "./bootstrap/release.ts";
 import type { AgentConfig } from "./config/agent-config.ts";
 import { xdsSocketPath } from "./config/paths.ts";
 import { startEnvoy, type Envoy } from "./envoy/index.ts";
@@ -26,11 +27,15 @@ function superviseEnvoy(
 }
 
 /** Runs the sidecar until Envoy has ended, `/quitquitquit` is called or, without Envoy, `terminated` resolves. */
-export async function runAgent(config: AgentConfig, tools: Tools, terminated: Promise<void>): Promise<void> {
+export async function runAgent(
+  config: AgentConfig,
+  release: IstioRelease | Promise<IstioRelease>,
+  tools: Tools,
+  terminated: Promise<void>,
+): Promise<void> {
   const scope = new Scope(tools.logging("default"));
   let envoy: Envoy | undefined;
   let services: Services | undefined;
-  const release = releaseFor(config.bootstrap);
   try {
     // Before any write, so that a second agent in a live one's directory touches none of its files. And an Envoy that
     // found no socket would back off, where this one waits for us.
@@ -38,14 +43,18 @@ export async function runAgent(config: AgentConfig, tools: Tools, terminated: Pr
     const externalSds = await detectExternalSds(config.identity);
     // A program that is asked for its version answers in about the time that it takes to load this.
     if (release instanceof Promise) await import("./wire/codec.ts");
-    const { envoyBootstrapPath } = scope.adopt(await writeBootstraps(config.bootstrap, externalSds, tools, release));
+    const { envoyBootstrapPath } = scope.adopt(
+      await writeBootstraps(config.bootstrap, await release, externalSds, tools),
+    );
     if (config.envoy && envoyBootstrapPath) {
       envoy = await superviseEnvoy(config.envoy, envoyBootstrapPath, () => services, tools);
     }
     const quit = new Latch();
     void terminated.then(() => (envoy ? envoy.terminate() : quit.release()));
-    const { startServices, startReporting } = await import("./agent-services.ts");
+    const { startServices } = await import("./agent-services.ts");
     services = await startServices(config, { xds, bootstrapPath: envoyBootstrapPath, ...externalSds }, tools, scope);
+    await services.hasTimeToSpare;
+    const { startReporting } = await import("./agent-reporting.ts");
     await startReporting(config, services, { envoy, quit: quit.release }, scope);
     await Promise.race([quit.released, ...(envoy ? [envoy.done] : [])]);
   } finally {

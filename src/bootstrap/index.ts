@@ -11,10 +11,9 @@ import type { JsonObject } from "../wire/standard.ts";
 import { envoyBootstrap } from "./envoy-bootstrap.ts";
 import type { ExternalSockets, Facts } from "./facts.ts";
 import { grpcBootstrap } from "./grpc-bootstrap.ts";
-import { givenText } from "./node.ts";
-import { findIstioRelease, type IstioRelease } from "./release.ts";
+import type { IstioRelease } from "./release.ts";
 
-export { envoyBootstrap, findIstioRelease, grpcBootstrap, type ExternalSockets };
+export { envoyBootstrap, grpcBootstrap, type ExternalSockets };
 
 export interface Bootstraps extends Service {
   /** Absent when Envoy is disabled. */
@@ -23,19 +22,15 @@ export interface Bootstraps extends Service {
 
 type Tools = Pick<Runtime, "clock" | "logging">;
 
-export function releaseFor(config: BootstrapConfig): IstioRelease | Promise<IstioRelease> {
-  return findIstioRelease(config.proxyConfig.binaryPath, givenText(config, "ISTIO_VERSION"));
-}
-
 export async function gatherFacts(
   config: BootstrapConfig,
+  release: IstioRelease,
   sockets: ExternalSockets,
   tools: Tools,
-  release = releaseFor(config),
 ): Promise<Facts> {
   const sink = config.telemetry.statsd;
   const statsd = sink && (await (await import("./statsd.ts")).resolveStatsd(sink, tools));
-  return { ...config, ...sockets, release: await release, statsd };
+  return { ...config, ...sockets, release, statsd };
 }
 
 function logRelease({ version, source }: IstioRelease, log: Logger): void {
@@ -72,11 +67,11 @@ async function writeBootstrap(path: string, document: JsonObject): Promise<void>
 /** Writes the bootstraps for Envoy and for proxyless gRPC. Stopping removes Envoy's, unless it is the user's own. */
 export async function writeBootstraps(
   config: BootstrapConfig,
+  release: IstioRelease,
   sockets: ExternalSockets,
   tools: Tools,
-  release = releaseFor(config),
 ): Promise<Bootstraps> {
-  const facts = await gatherFacts(config, sockets, tools, release);
+  const facts = await gatherFacts(config, release, sockets, tools);
   logRelease(facts.release, tools.logging("default"));
   if (config.grpcBootstrapPath) await writeBootstrap(config.grpcBootstrapPath, grpcBootstrap(facts));
   const { configPath, customConfigFile } = config.proxyConfig;

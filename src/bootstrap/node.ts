@@ -1,7 +1,7 @@
 // The `node` that Envoy and gRPC clients present to the control plane.
 import { formatHostPort, parseHostPort } from "../base/address.ts";
 import { HOLDFAST_VERSION } from "../base/version.ts";
-import { isStringMap } from "../config/envoy-bootstrap/given-metadata.ts";
+import { givenText, isStringMap } from "../config/envoy-bootstrap/given-metadata.ts";
 import type { Json, JsonObject } from "../wire/standard.ts";
 import type { Facts } from "./facts.ts";
 import { definedFields } from "./template.ts";
@@ -39,11 +39,6 @@ function labelsOf(facts: Facts): Labels {
 function localityField(facts: Facts): JsonObject {
   const [region, zone, subZone] = localityOf(labelsOf(facts)).split("/");
   return definedFields({ region: region || undefined, zone: zone || undefined, sub_zone: subZone || undefined });
-}
-
-export function givenText({ metadata }: Pick<Facts, "metadata">, key: string): string | undefined {
-  const value = metadata.known[key];
-  return typeof value === "string" ? value : undefined;
 }
 
 function namespaceOf(facts: Facts): string {

@@ -5,6 +5,8 @@ import { existsSync, readFileSync, realpathSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { givenEnvironment } from "../base/given-environment.ts";
 import { ENVOY_MINORS_AHEAD, ISTIO_VERSION, minorOf, SUPPORTED_ISTIO_MINORS } from "../base/version.ts";
+import type { BootstrapConfig } from "../config/areas/bootstrap.ts";
+import { givenText } from "../config/envoy-bootstrap/given-metadata.ts";
 
 export interface IstioRelease {
   readonly version: string;
@@ -21,30 +23,35 @@ const STOCK_AGENTS = ["pilot-agent.stock", "pilot-agent"];
 /** Either answers in a twentieth of a second, unless its binary has yet to be read from a slow disk. */
 const ANSWER_TIMEOUT_MS = 20_000;
 
-/** From what `pilot-agent version --short` prints. */
-function versionIn(text: string): string | undefined {
-  return /^client version: (\d+\.\d+\S*)$/m.exec(text)?.[1];
-}
+/** In what `pilot-agent version --short` prints. */
+const STOCK_VERSION = /^client version: (\d+\.\d+\S*)$/m;
+const ENVOY_MINOR = / version: \w+\/1\.(\d+)\./;
 
 function readRecord(envoyPath: string): IstioRelease | undefined {
   const source = envoyPath + RECORD_SUFFIX;
   try {
     const text = readFileSync(source, "utf8");
-    const version = versionIn(text);
+    const version = STOCK_VERSION.exec(text)?.[1];
     return version ? { version, proxySha: /^proxy sha: (\S+)$/m.exec(text)?.[1], source } : undefined;
   } catch {
     return undefined;
   }
 }
 
-/** Empty if the program cannot be run. */
-function outputOf(program: string, args: readonly string[]): Promise<string> {
+/** Gives the pattern's first group, if the program prints a match. It does not wait for the exit, which takes Envoy 5 ms. */
+function ask(program: string, args: readonly string[], answer: RegExp): Promise<string | undefined> {
   // A `pilot-agent` that is Holdfast prints this variable. Without it, it would run itself in a loop.
   const env = { ...givenEnvironment(), ISTIO_META_ISTIO_VERSION: "unknown" };
   const options = { env, timeout: ANSWER_TIMEOUT_MS, killSignal: "SIGKILL" } as const;
-  return new Promise<string>((resolve) => {
-    execFile(program, args, options, (error, stdout) => resolve(error ? "" : stdout));
-  }).catch(() => "");
+  return new Promise<string | undefined>((resolve) => {
+    let output = "";
+    const child = execFile(program, args, options, () => resolve(answer.exec(output)?.[1]));
+    child.stdout?.on("data", (text: string) => {
+      output += text;
+      const found = output.endsWith("\n") && answer.exec(output)?.[1];
+      if (found) resolve(found);
+    });
+  }).catch(() => undefined);
 }
 
 /** In the image it is, and asking would start a second Node for nothing. */
@@ -58,13 +65,13 @@ function isThisProgram(path: string): boolean {
 
 async function askStockAgent(source: string): Promise<IstioRelease | undefined> {
   if (!existsSync(source) || isThisProgram(source)) return undefined;
-  const version = versionIn(await outputOf(source, ["version", "--short"]));
+  const version = await ask(source, ["version", "--short"], STOCK_VERSION);
   return version ? { version, source } : undefined;
 }
 
 /** The minor number of the Istio release that has this Envoy's line. */
 async function askEnvoy(envoyPath: string): Promise<number | undefined> {
-  const envoyMinor = / version: \w+\/1\.(\d+)\./.exec(await outputOf(envoyPath, ["--version"]))?.[1];
+  const envoyMinor = await ask(envoyPath, ["--version"], ENVOY_MINOR);
   return envoyMinor === undefined ? undefined : Number(envoyMinor) - ENVOY_MINORS_AHEAD;
 }
 
@@ -91,4 +98,8 @@ export function findIstioRelease(
   const recorded = readRecord(envoyPath);
   if (recorded) return recorded;
   return givenVersion ? { version: givenVersion, source: "ISTIO_META_ISTIO_VERSION" } : askInstalledPrograms(envoyPath);
+}
+
+export function releaseFor(config: BootstrapConfig): IstioRelease | Promise<IstioRelease> {
+  return findIstioRelease(config.proxyConfig.binaryPath, givenText(config, "ISTIO_VERSION"));
 }

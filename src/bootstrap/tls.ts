@@ -4,7 +4,7 @@ import serverTemplate from "../../bootstrap-templates/tls/server.json?raw";
 import type { TlsSettings } from "../config/proxy-config/document.ts";
 import type { JsonObject } from "../wire/standard.ts";
 import type { Facts } from "./facts.ts";
-import { givenText } from "./node.ts";
+import { givenText } from "../config/envoy-bootstrap/given-metadata.ts";
 import { definedFields, render, unlessEmpty } from "./template.ts";
 
 export const WORKLOAD_SDS_CLUSTER = "sds-grpc";

@@ -10,6 +10,7 @@ import {
   grpcBootstrap,
   type ExternalSockets,
 } from "../bootstrap/index.ts";
+import { releaseFor } from "../bootstrap/release.ts";
 import { readBootstrapConfig, type BootstrapConfig } from "../config/areas/bootstrap.ts";
 import { sharedSettings } from "../config/areas/shared.ts";
 import { loadContext } from "../config/load.ts";
@@ -46,7 +47,8 @@ async function printBootstrap(invoked: Command): Promise<void> {
   if (!forGrpc && config.proxyConfig.customConfigFile) {
     return print(await readFile(config.proxyConfig.customConfigFile, "utf8"));
   }
-  const facts = await gatherFacts(config, await findExternalSockets(config), { clock: systemClock, logging });
+  const [release, sockets] = await Promise.all([releaseFor(config), findExternalSockets(config)]);
+  const facts = await gatherFacts(config, release, sockets, { clock: systemClock, logging });
   await print(formatBootstrap(forGrpc ? grpcBootstrap(facts) : envoyBootstrap(facts)));
 }
 

@@ -1,11 +1,11 @@
 import { format } from "node:util";
 import type { Command } from "commander";
-import { runAgent } from "../agent.ts";
 import { sleep, systemClock } from "../base/clock.ts";
 import { Latch } from "../base/latch.ts";
 import { Metrics } from "../base/metrics.ts";
 import { surviveUncaughtErrors } from "../base/uncaught-errors.ts";
 import { HOLDFAST_VERSION, ISTIO_VERSION } from "../base/version.ts";
+import { releaseFor } from "../bootstrap/release.ts";
 import { readAgentConfig } from "../config/agent-config.ts";
 import { loadContext } from "../config/load.ts";
 import { newCommand, runner } from "./support/command.ts";
@@ -30,6 +30,8 @@ async function serve(invoked: Command, { logging, targets }: OpenLog, terminated
   const config = readAgentConfig(context);
   for (const warning of context.problems.warnings) log.warn(warning);
   context.problems.throwIfAnyError();
+  // Before anything else, since Envoy's launch waits for the answer.
+  const release = releaseFor(config.bootstrap);
 
   const tools = { clock: systemClock, random: Math.random, logging, metrics: new Metrics() };
   tools.metrics.counterFrom(
@@ -40,7 +42,8 @@ async function serve(invoked: Command, { logging, targets }: OpenLog, terminated
   // Node's warnings and grpc-js's errors would otherwise go straight to stderr, which may block.
   console.error = console.warn = (...parts: unknown[]) => log.warn(format(...parts));
   log.info(`Holdfast ${HOLDFAST_VERSION}, for Istio ${ISTIO_VERSION}, starting as ${config.nodeId}`);
-  await runAgent(config, tools, terminated);
+  const { runAgent } = await import("../agent.ts");
+  await runAgent(config, release, tools, terminated);
   log.info("the agent has stopped");
 }
 

@@ -1,6 +1,6 @@
 import { Option, type Command } from "commander";
 import { HOLDFAST_VERSION } from "../base/version.ts";
-import { findIstioRelease } from "../bootstrap/index.ts";
+import { findIstioRelease } from "../bootstrap/release.ts";
 import { PROXY_CONFIG_DEFAULTS } from "../config/proxy-config/layers.ts";
 import { writeYaml } from "../config/yaml/index.ts";
 import { print } from "../inspect/terminal.ts";

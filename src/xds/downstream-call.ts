@@ -19,15 +19,18 @@ export class DownstreamCall implements ClientStream {
   private ended = false;
   private readonly call: ServerDuplexStream<Buffer, Buffer>;
   private readonly metrics: Pick<XdsMetrics, "downstreamEnded">;
+  private readonly onSent: (() => void) | undefined;
 
   constructor(
     call: ServerDuplexStream<Buffer, Buffer>,
     variant: Variant,
     metrics: Pick<XdsMetrics, "downstreamEnded">,
+    onSent?: () => void,
   ) {
     this.call = call;
     this.variant = variant;
     this.metrics = metrics;
+    this.onSent = onSent;
     call.on("data", (bytes: Buffer) => this.receive(bytes));
     call.on("end", () => this.close());
     call.on("cancelled", () => this.finish("cancelled"));
@@ -41,6 +44,7 @@ export class DownstreamCall implements ClientStream {
     this.call.write(bytes, () => {
       this.unsentBytes -= size;
       if (this.unsentBytes === 0) this.setCongested(false);
+      this.onSent?.();
     });
     if (this.unsentBytes > CONGESTED_BYTES) this.setCongested(true);
   }

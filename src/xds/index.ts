@@ -65,7 +65,7 @@ export function startXdsProxy(config: XdsConfig, links: XdsLinks, runtime: Runti
   });
   for (const variant of ["delta", "sotw"] as const) {
     addMethod(server, ADS_PATHS[variant], "stream", (call: ServerDuplexStream<Buffer, Buffer>) => {
-      clients.accept(new DownstreamCall(call, variant, context.metrics));
+      clients.accept(new DownstreamCall(call, variant, context.metrics, links.onAnswered));
     });
   }
   const { onDemand } = links;

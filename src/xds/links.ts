@@ -18,6 +18,8 @@ export interface XdsLinks {
   readonly onNameTable?: (body: Uint8Array, origin: "live" | "saved") => void;
   /** Called only with `PROXY_CONFIG_XDS_AGENT`. Throwing NACKs the bundle. */
   readonly onTrustBundle?: (body: Uint8Array) => void;
+  /** A client has been sent the whole of a response. */
+  readonly onAnswered?: () => void;
   /** With the size of each response from a control plane. */
   readonly onResponse?: (bytes: number) => void;
   /** A stream has delivered its first response. */

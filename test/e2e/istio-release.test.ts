@@ -42,6 +42,12 @@ test.for([
   ["Envoy, past an agent of another release", { "pilot-agent.stock": stockAgent("1.29.6") }, "1.30.0"],
   ["Envoy, when pilot-agent is Holdfast", { "pilot-agent": HOLDFAST }, "1.30.0"],
   ["Envoy, past a record that is cut short", { "envoy.istio-release": "client ver" }, "1.30.0"],
+  ["Envoy, past an agent that fails", { "pilot-agent.stock": "#!/bin/sh\nexit 1\n" }, "1.30.0"],
+  [
+    "a stock agent that prints its line in pieces",
+    { "pilot-agent.stock": "#!/bin/sh\nprintf 'client version: 1.30.1'\n/bin/sleep 0.2\necho 2\n" },
+    "1.30.12",
+  ],
   ["an Envoy older than we support", { envoy: envoy("1.36.4") }, "1.28.0"],
   ["an Envoy newer than we support", { envoy: envoy("1.44.0") }, "1.31.0"],
 ])("with no record, the version comes from %s", async ([, files, expected], t) => {

@@ -26,6 +26,11 @@ export function isStringMap(value: unknown): value is Record<string, string> {
   return isObject(value) && Object.values(value).every((item) => typeof item === "string");
 }
 
+export function givenText({ metadata }: { readonly metadata: GivenMetadata }, key: string): string | undefined {
+  const value = metadata.known[key];
+  return typeof value === "string" ? value : undefined;
+}
+
 function readStringBoolean(value: Json): Json | undefined {
   const parsed = typeof value === "string" ? parseBoolean(value) : undefined;
   if (parsed === undefined) return undefined;

@@ -7,7 +7,7 @@ import { generate, NO_SOCKETS } from "./support.ts";
 
 const GRPC_FILE = "etc/istio/proxy/grpc-bootstrap.json";
 
-const write = (t, pod) => writeBootstraps(generate(t, pod).config, NO_SOCKETS, testRuntime());
+const write = (t, pod) => writeBootstraps(generate(t, pod).config, { version: "1.31.0" }, NO_SOCKETS, testRuntime());
 
 test("both bootstraps are written, and Envoy's goes with the agent", async (t) => {
   const written = await write(t, { files: { "etc/istio/proxy/envoy-rev.json": "left by an earlier run" } });
