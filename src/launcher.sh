@@ -28,6 +28,8 @@ _flags=()
   --initial-old-space-size=32
   # Compilers keep the memory that they have used. So there is only one, and it inlines only tiny functions.
   --no-maglev --max-inlined-bytecode-size-cumulative=0 --max-inlined-bytecode-size-absolute=300
+  # What is hot only while the first config is read is not worth optimizing.
+  --minimum-invocations-after-ic-update=6000
   # Much code runs once or never. A full collection drops the bytecode of all but the busy functions.
   --bytecode-old-age=0
 )
