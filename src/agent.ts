@@ -43,9 +43,7 @@ export async function runAgent(
     const externalSds = await detectExternalSds(config.identity);
     // A program that is asked for its version answers in about the time that it takes to load this.
     if (release instanceof Promise) await import("./wire/codec.ts");
-    const { envoyBootstrapPath } = scope.adopt(
-      await writeBootstraps(config.bootstrap, await release, externalSds, tools),
-    );
+    const { envoyBootstrapPath } = scope.adopt(await writeBootstraps(config.bootstrap, release, externalSds, tools));
     if (config.envoy && envoyBootstrapPath) {
       envoy = await superviseEnvoy(config.envoy, envoyBootstrapPath, () => services, tools);
     }

@@ -24,13 +24,13 @@ type Tools = Pick<Runtime, "clock" | "logging">;
 
 export async function gatherFacts(
   config: BootstrapConfig,
-  release: IstioRelease,
+  release: IstioRelease | Promise<IstioRelease>,
   sockets: ExternalSockets,
   tools: Tools,
 ): Promise<Facts> {
   const sink = config.telemetry.statsd;
   const statsd = sink && (await (await import("./statsd.ts")).resolveStatsd(sink, tools));
-  return { ...config, ...sockets, release, statsd };
+  return { ...config, ...sockets, release: await release, statsd };
 }
 
 function logRelease({ version, source }: IstioRelease, log: Logger): void {
@@ -67,7 +67,7 @@ async function writeBootstrap(path: string, document: JsonObject): Promise<void>
 /** Writes the bootstraps for Envoy and for proxyless gRPC. Stopping removes Envoy's, unless it is the user's own. */
 export async function writeBootstraps(
   config: BootstrapConfig,
-  release: IstioRelease,
+  release: IstioRelease | Promise<IstioRelease>,
   sockets: ExternalSockets,
   tools: Tools,
 ): Promise<Bootstraps> {

@@ -23,35 +23,30 @@ const STOCK_AGENTS = ["pilot-agent.stock", "pilot-agent"];
 /** Either answers in a twentieth of a second, unless its binary has yet to be read from a slow disk. */
 const ANSWER_TIMEOUT_MS = 20_000;
 
-/** In what `pilot-agent version --short` prints. */
-const STOCK_VERSION = /^client version: (\d+\.\d+\S*)$/m;
-const ENVOY_MINOR = / version: \w+\/1\.(\d+)\./;
+/** From what `pilot-agent version --short` prints. */
+function versionIn(text: string): string | undefined {
+  return /^client version: (\d+\.\d+\S*)$/m.exec(text)?.[1];
+}
 
 function readRecord(envoyPath: string): IstioRelease | undefined {
   const source = envoyPath + RECORD_SUFFIX;
   try {
     const text = readFileSync(source, "utf8");
-    const version = STOCK_VERSION.exec(text)?.[1];
+    const version = versionIn(text);
     return version ? { version, proxySha: /^proxy sha: (\S+)$/m.exec(text)?.[1], source } : undefined;
   } catch {
     return undefined;
   }
 }
 
-/** Gives the pattern's first group, if the program prints a match. It does not wait for the exit, which takes Envoy 5 ms. */
-function ask(program: string, args: readonly string[], answer: RegExp): Promise<string | undefined> {
+/** Empty if the program cannot be run, or fails. */
+function outputOf(program: string, args: readonly string[]): Promise<string> {
   // A `pilot-agent` that is Holdfast prints this variable. Without it, it would run itself in a loop.
   const env = { ...givenEnvironment(), ISTIO_META_ISTIO_VERSION: "unknown" };
   const options = { env, timeout: ANSWER_TIMEOUT_MS, killSignal: "SIGKILL" } as const;
-  return new Promise<string | undefined>((resolve) => {
-    let output = "";
-    const child = execFile(program, args, options, () => resolve(answer.exec(output)?.[1]));
-    child.stdout?.on("data", (text: string) => {
-      output += text;
-      const found = output.endsWith("\n") && answer.exec(output)?.[1];
-      if (found) resolve(found);
-    });
-  }).catch(() => undefined);
+  return new Promise<string>((resolve) => {
+    execFile(program, args, options, (error, stdout) => resolve(error ? "" : stdout));
+  }).catch(() => "");
 }
 
 /** In the image it is, and asking would start a second Node for nothing. */
@@ -65,13 +60,13 @@ function isThisProgram(path: string): boolean {
 
 async function askStockAgent(source: string): Promise<IstioRelease | undefined> {
   if (!existsSync(source) || isThisProgram(source)) return undefined;
-  const version = await ask(source, ["version", "--short"], STOCK_VERSION);
+  const version = versionIn(await outputOf(source, ["version", "--short"]));
   return version ? { version, source } : undefined;
 }
 
 /** The minor number of the Istio release that has this Envoy's line. */
 async function askEnvoy(envoyPath: string): Promise<number | undefined> {
-  const envoyMinor = await ask(envoyPath, ["--version"], ENVOY_MINOR);
+  const envoyMinor = / version: \w+\/1\.(\d+)\./.exec(await outputOf(envoyPath, ["--version"]))?.[1];
   return envoyMinor === undefined ? undefined : Number(envoyMinor) - ENVOY_MINORS_AHEAD;
 }
 

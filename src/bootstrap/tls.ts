@@ -1,10 +1,10 @@
 import clientTemplate from "../../bootstrap-templates/tls/client.json?raw";
 import secretTemplate from "../../bootstrap-templates/tls/secret.json?raw";
 import serverTemplate from "../../bootstrap-templates/tls/server.json?raw";
+import { givenText } from "../config/envoy-bootstrap/given-metadata.ts";
 import type { TlsSettings } from "../config/proxy-config/document.ts";
 import type { JsonObject } from "../wire/standard.ts";
 import type { Facts } from "./facts.ts";
-import { givenText } from "../config/envoy-bootstrap/given-metadata.ts";
 import { definedFields, render, unlessEmpty } from "./template.ts";
 
 export const WORKLOAD_SDS_CLUSTER = "sds-grpc";

@@ -44,6 +44,11 @@ test.for([
   ["Envoy, past a record that is cut short", { "envoy.istio-release": "client ver" }, "1.30.0"],
   ["Envoy, past an agent that fails", { "pilot-agent.stock": "#!/bin/sh\nexit 1\n" }, "1.30.0"],
   [
+    "Envoy, past an agent that prints a version and then fails",
+    { "pilot-agent.stock": `${stockAgent("1.30.3")}/bin/sleep 0.2\nexit 1\n` },
+    "1.30.0",
+  ],
+  [
     "a stock agent that prints its line in pieces",
     { "pilot-agent.stock": "#!/bin/sh\nprintf 'client version: 1.30.1'\n/bin/sleep 0.2\necho 2\n" },
     "1.30.12",
