@@ -49,6 +49,7 @@ export class MemoryKeeper implements Service {
   private restedAtMs: number;
   private busySinceMs: number | undefined;
   private shrinking = false;
+  private stopped = false;
   private cancelShrink: Cancel | undefined;
 
   /** `compress` lets go of whatever can be kept in a smaller form. */
@@ -68,6 +69,7 @@ export class MemoryKeeper implements Service {
   }
 
   stop(): Promise<void> {
+    this.stopped = true;
     this.observer?.disconnect();
     this.cancelShrink?.();
     return Promise.resolve();
@@ -75,6 +77,7 @@ export class MemoryKeeper implements Service {
 
   /** Call it for work that fills buffers, which cause no collection of their own. */
   noteWork(): void {
+    if (this.stopped) return;
     const nowMs = this.clock.monotonicMs();
     this.busySinceMs ??= nowMs;
     if (nowMs - this.busySinceMs <= LONGEST_WAIT_FOR_QUIET_MS) this.considerAfter(QUIET_MS);

@@ -55,6 +55,14 @@ test("work that leaves nothing behind causes no collection", (t) => {
   expect(compress).not.toHaveBeenCalled();
 });
 
+test("work that is noted after the stop causes no collection", async (t) => {
+  const { clock, compress, keeper } = startKeeper(t);
+  await keeper.stop();
+  keeper.noteReady();
+  clock.advance(3_600_000);
+  expect(compress).not.toHaveBeenCalled();
+});
+
 test("work that nobody reports is noticed by the collections that it causes", async (t) => {
   const { clock, compress } = startKeeper(t);
   clock.advance(3_600_000);
