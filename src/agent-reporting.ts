@@ -13,7 +13,7 @@ import type { AgentStatus } from "./wire/agent-status.ts";
 async function mergeStatus(config: AgentConfig, services: Services, envoy: Envoy | undefined): Promise<AgentStatus> {
   const { locations, store, identity, dns, wasm, xds } = services;
   // The question takes milliseconds from a starting Envoy, and is needless while the ADS proxy names a blocker.
-  if (xds.status().blockers.length === 0) await envoy?.refreshReadiness();
+  if (envoy && !envoy.isReady() && xds.status().blockers.length === 0) await envoy.refreshReadiness();
   const parts = [xds.status(), identity.status(), dns?.status(), envoy?.status()] as const;
   const blockers = parts.flatMap((part) => part?.blockers ?? []);
   return {

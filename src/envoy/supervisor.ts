@@ -125,7 +125,7 @@ export class Supervisor {
     await this.done.catch(() => undefined);
   }
 
-  private isReady(): boolean {
+  isReady(): boolean {
     return this.state.phase.kind === "alive" && this.state.phase.reached === "ready";
   }
 
