@@ -4,7 +4,7 @@ import path from "node:path";
 import { build } from "esbuild";
 import { browserImports } from "./browser-imports.mjs";
 import { envoyDescriptorForEsbuild } from "./envoy-descriptor.mjs";
-import { grpcWithoutCopies } from "./grpc-patch.mjs";
+import { grpcPatch } from "./grpc-patch.mjs";
 import { thirdPartyNotices } from "./notices.mjs";
 import { buildProxy, saveCodeCache } from "./proxy-bundle.mjs";
 import { rawImports } from "./raw-imports.mjs";
@@ -38,7 +38,7 @@ const options = {
   supported: { "dynamic-import": false },
   minify: true,
   metafile: true,
-  plugins: [rawImports, browserImports, grpcWithoutCopies, envoyDescriptorForEsbuild],
+  plugins: [rawImports, browserImports, grpcPatch, envoyDescriptorForEsbuild],
   logLevel: "warning",
 };
 

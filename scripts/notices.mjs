@@ -29,6 +29,7 @@ export async function thirdPartyNotices(root, metafiles) {
   const heading =
     "Holdfast bundles the packages below. Where one offers a choice of licences, it is used under the first.\n" +
     "Envoy's API definitions, under Apache-2.0, come by way of @grpc/grpc-js-xds.\n" +
-    "Two files of @grpc/grpc-js, stream-decoder.js and server-interceptors.js, are changed so as to copy less.";
+    "Two files of @grpc/grpc-js, stream-decoder.js and server-interceptors.js, are changed so as to copy less.\n" +
+    "One file of @grpc/proto-loader, index.js, is changed so as to build no descriptors.";
   return [heading, ...notices].join(`\n\n${"-".repeat(80)}\n\n`) + "\n";
 }

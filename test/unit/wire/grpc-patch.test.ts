@@ -1,23 +1,25 @@
-// The bundle's edits to grpc-js, against grpc-js as it is published.
+// The bundle's edits to grpc-js and proto-loader, against each as it is published.
 import { createRequire } from "node:module";
 import { build } from "esbuild";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { grpcWithoutCopies } from "../../../scripts/grpc-patch.mjs";
+import { grpcPatch } from "../../../scripts/grpc-patch.mjs";
+import descriptor from "../../../src/wire/generated/descriptor.json";
 
 const require = createRequire(import.meta.url);
 
 async function loadBothWays(file) {
-  const path = require.resolve(`@grpc/grpc-js/build/src/${file}`);
-  const options = { entryPoints: [path], platform: "node", write: false, plugins: [grpcWithoutCopies] };
+  const path = require.resolve(file);
+  const options = { entryPoints: [path], platform: "node", write: false, plugins: [grpcPatch] };
   const module = { exports: {} };
   const [{ text }] = (await build(options)).outputFiles;
   new Function("module", "exports", "require", text)(module, module.exports, createRequire(path));
   return { patched: module.exports, published: require(path) };
 }
 
-const decoders = await loadBothWays("stream-decoder.js");
-const servers = await loadBothWays("server-interceptors.js");
+const decoders = await loadBothWays("@grpc/grpc-js/build/src/stream-decoder.js");
+const servers = await loadBothWays("@grpc/grpc-js/build/src/server-interceptors.js");
+const loaders = await loadBothWays("@grpc/proto-loader");
 
 function frameWith(server, message) {
   const call = { handler: { serialize: (bytes) => bytes } };
@@ -66,4 +68,21 @@ test.for([
   const message = memory.subarray(start, end);
   expect(frameWith(servers.patched, message)).toEqual(frameWith(servers.published, message));
   expect(memory).toEqual(Buffer.alloc(100, 7));
+});
+
+test("proto-loader gives the same encoders and decoders, without descriptions of their types", () => {
+  const [patched, published] = [loaders.patched, loaders.published].map(({ fromJSON }) =>
+    fromJSON(descriptor, { defaults: true }),
+  );
+  expect(Object.keys(patched)).toEqual(Object.keys(published));
+  expect(Object.values(patched).filter(({ type, fileDescriptorProtos }) => type ?? fileDescriptorProtos[0])).toEqual(
+    [],
+  );
+
+  const name = "holdfast.wire.Node";
+  const node = { id: "sidecar", locality: { zone: "b" }, metadata: { fields: { MESH_ID: { stringValue: "mesh" } } } };
+  const bytes = patched[name].serialize(node);
+  expect(bytes).toEqual(published[name].serialize(node));
+  expect(patched[name].deserialize(bytes)).toEqual(published[name].deserialize(bytes));
+  expect(patched[name].deserialize(bytes)).toMatchObject(node);
 });
