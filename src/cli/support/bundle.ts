@@ -51,23 +51,26 @@ export function compile(path: string, source: Buffer, cachedData?: Buffer): Scri
 
 /** As `require`. Without a valid cache it only takes longer. */
 export function loadBundle(entryPath: string): unknown {
-  // Some chunks are first needed days later, when an upgrade may have replaced the files.
-  const sources = new Map([entryPath, ...chunksOf(entryPath)].map((path) => [path, readFileSync(path)]));
+  const directory = dirname(entryPath);
   const requireOther = createRequire(entryPath);
+  const idOf = (path: string): string => `./${basename(path)}`;
+  // Some chunks are first needed days later, when an upgrade may have replaced the files.
+  const sources = new Map([entryPath, ...chunksOf(entryPath)].map((path) => [idOf(path), readFileSync(path)]));
   const modules = new Map<string, { exports: unknown }>();
 
-  function load(path: string): unknown {
-    const loaded = modules.get(path);
+  function require(id: string): unknown {
+    const loaded = modules.get(id);
     if (loaded) return loaded.exports;
-    const source = sources.get(path) ?? readFileSync(path);
-    sources.delete(path);
+    const source = sources.get(id);
+    if (!source) return requireOther(id);
+    sources.delete(id);
     const module = { exports: {} };
-    modules.set(path, module);
-    const require = (id: string): unknown => (id.startsWith(".") ? load(join(dirname(path), id)) : requireOther(id));
+    modules.set(id, module);
+    const path = join(directory, id);
     const run = compile(path, source, readBytecode(path, source)).runInThisContext() as ModuleFunction;
-    run(module, require, path, dirname(path));
+    run(module, require, path, directory);
     return module.exports;
   }
 
-  return load(entryPath);
+  return require(idOf(entryPath));
 }
