@@ -5,8 +5,19 @@ import { mkdir, mkdtemp, readdir, readFile, rm, writeFile } from "node:fs/promis
 import { tmpdir } from "node:os";
 import path from "node:path";
 import { build, transform } from "esbuild";
+import ts from "typescript";
 
 const root = path.resolve(import.meta.dirname, "..");
+
+/**
+ * TypeScript makes each export a plain property. esbuild would put two getters in the way of every use of one, which
+ * costs a start about 10 ms.
+ * @param {string} chunk
+ */
+function toCommonJs(chunk) {
+  const compilerOptions = { module: ts.ModuleKind.CommonJS, target: ts.ScriptTarget.ESNext };
+  return ts.transpileModule(chunk, { fileName: "chunk.js", compilerOptions }).outputText;
+}
 
 /**
  * esbuild splits only ES modules, which a code cache cannot hold, so each chunk is then turned into CommonJS.
@@ -30,7 +41,7 @@ export async function buildProxy(options, outdir) {
   // An earlier build's chunks have other names.
   for (const name of await readdir(outdir)) if (name.startsWith("proxy.")) await rm(path.join(outdir, name));
   for (const { path: file, text } of outputFiles) {
-    const { code } = await transform(text, { format, target, platform, supported, minify, banner: '"use strict";' });
+    const { code } = await transform(toCommonJs(text), { format, target, platform, supported, minify });
     await writeFile(file, code);
   }
   return { metafile };

@@ -5,7 +5,13 @@ import { createRequire } from "node:module";
 import { basename, dirname, join } from "node:path";
 import { Script } from "node:vm";
 
-type ModuleFunction = (module: object, require: (id: string) => unknown, filename: string, directory: string) => void;
+type ModuleFunction = (
+  exports: object,
+  module: object,
+  require: (id: string) => unknown,
+  filename: string,
+  directory: string,
+) => void;
 
 /** With padding, since V8 would copy bytecode that does not start at a multiple of 8. */
 export const CHECKSUM_BYTES = 8;
@@ -45,7 +51,7 @@ function readBytecode(path: string, source: Buffer): Buffer | undefined {
 }
 
 export function compile(path: string, source: Buffer, cachedData?: Buffer): Script {
-  const wrapped = `(function (module, require, __filename, __dirname) {${source.toString()}\n})`;
+  const wrapped = `(function (exports, module, require, __filename, __dirname) {${source.toString()}\n})`;
   return new Script(wrapped, { filename: path, cachedData });
 }
 
@@ -68,7 +74,7 @@ export function loadBundle(entryPath: string): unknown {
     modules.set(id, module);
     const path = join(directory, id);
     const run = compile(path, source, readBytecode(path, source)).runInThisContext() as ModuleFunction;
-    run(module, require, path, directory);
+    run(module.exports, module, require, path, directory);
     return module.exports;
   }
 
