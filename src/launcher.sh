@@ -27,9 +27,11 @@ _flags=()
   # No full collection in the middle of a start.
   --initial-old-space-size=32
   # Compilers keep the memory that they have used. So there is only one, and it inlines only tiny functions.
-  --no-maglev --max-inlined-bytecode-size-cumulative=0 --max-inlined-bytecode-size-absolute=300
+  --no-sparkplug --no-maglev --max-inlined-bytecode-size-cumulative=0 --max-inlined-bytecode-size-absolute=300
   # What is hot only while the first config is read is not worth optimizing.
-  --minimum-invocations-after-ic-update=6000
+  --minimum-invocations-after-ic-update=12000
+  # A regular expression would be compiled twice, for its first use and again for its second.
+  --no-regexp-tier-up
   # Much code runs once or never. A full collection drops the bytecode of all but the busy functions.
   --bytecode-old-age=0
 )
