@@ -41,7 +41,7 @@ export async function runAgent(
     // found no socket would back off, where this one waits for us.
     const xds = scope.adopt(await listenOnSocket(xdsSocketPath(config.configPath)));
     const externalSds = await detectExternalSds(config.identity);
-    // A program that is asked for its version answers in about the time that it takes to load this.
+    // The wait for a program to give its version is idle time, and the services need this next.
     if (release instanceof Promise) await import("./wire/codec.ts");
     const { envoyBootstrapPath } = scope.adopt(await writeBootstraps(config.bootstrap, release, externalSds, tools));
     if (config.envoy && envoyBootstrapPath) {
